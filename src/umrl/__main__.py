@@ -1,0 +1,3 @@
+from umrl.cli import main
+
+raise SystemExit(main())

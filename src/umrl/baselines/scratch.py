@@ -1,0 +1,53 @@
+"""Policy gradient from scratch, with Adam: the baseline of Gupta et al. (2018)."""
+
+from typing import NamedTuple
+
+import equinox as eqx
+import jax
+import numpy as np
+import optax
+
+from umrl.interfaces import Array, EnvSpec, Episodes
+from umrl.rl.networks import GaussianPolicy, Normalizer, fit_normalizer, make_policy
+from umrl.rl.policy_gradient import batch_share, make_samples, objective
+from umrl.settings import MamlSettings
+
+RATES = (0.001, 0.003, 0.01, 0.03, 0.1)
+
+
+class ScratchState(NamedTuple):
+    policy: GaussianPolicy
+    normalizer: Normalizer
+    optimizer: optax.ScaleByAdamState
+
+
+class Scratch(eqx.Module):
+    """MAML's network, batch and advantages, with fresh weights for each task."""
+
+    rate: Array
+    spec: EnvSpec = eqx.field(static=True)
+    settings: MamlSettings = eqx.field(static=True)
+
+    @property
+    def episodes_per_update(self) -> int:
+        return self.settings.episodes
+
+    def start(self, rng: np.random.Generator) -> ScratchState:
+        policy = make_policy(rng, self.spec, self.settings.width, self.settings.noise)
+        optimizer = optax.scale_by_adam().init(policy)
+        return ScratchState(policy, Normalizer.identity(self.spec.obs_size), optimizer)
+
+    def act(self, state: ScratchState, obs: Array, noise: Array) -> Array:
+        return state.policy(state.normalizer(obs)).sample(noise)
+
+    def update(self, state: ScratchState, episodes: Episodes, rewards: Array) -> ScratchState:
+        # The fresh policy's mean is near zero at any scale, so the first batch may set the scale.
+        normalizer = jax.lax.cond(
+            state.optimizer.count == 0, lambda: fit_normalizer(episodes), lambda: state.normalizer
+        )
+        samples = make_samples(normalizer, episodes, rewards, self.settings.discount)
+        gradient = jax.grad(objective)(state.policy, samples)
+        direction, optimizer = optax.scale_by_adam().update(gradient, state.optimizer)
+        rate = self.rate * batch_share(episodes)
+        policy = jax.tree.map(lambda weight, step: weight + rate * step, state.policy, direction)
+        return ScratchState(policy, normalizer, optimizer)

@@ -1,0 +1,1 @@
+"""Discovery methods: an environment in, `Discovered` out."""

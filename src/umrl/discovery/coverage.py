@@ -1,0 +1,65 @@
+"""How much of the environment a method reaches, against random actions.
+
+Cells lie on the plane of the two observations that change most slowly under random actions.
+Those are the hardest to move, and usually a body's position. Nothing learns from this measure.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from umrl.interfaces import Array, Episodes, Metrics
+
+CELLS_PER_STD = 2
+
+
+class Grid(NamedTuple):
+    plane: Array  # [2] indices of observations; the same twice if only one varies
+    cell: Array  # [2] widths
+    random_cells: Array  # how many the random episodes visited
+
+    @staticmethod
+    def blank() -> "Grid":
+        return Grid(np.zeros(2, np.int32), np.ones(2, np.float32), np.zeros((), np.int32))
+
+
+def step_change(episodes: Episodes) -> np.ndarray:
+    """How far each observation moves in a step: the root mean square, [O]."""
+    changes = np.diff(np.asarray(episodes.path), axis=1)[np.asarray(episodes.valid)]
+    return np.sqrt((changes**2).sum(0) / max(1, len(changes)))
+
+
+def fit_grid(random: Episodes, features: tuple[int, ...]) -> Grid:
+    valid, path = np.asarray(random.valid), np.asarray(random.path, float)[..., features]
+    spread = path[:, 1:][valid].std(0)
+    change = step_change(random)[list(features)].astype(float)
+    # What is fixed within an episode, such as a target, is not something to explore.
+    slowness = np.divide(spread, change, out=np.zeros_like(spread), where=change > 0)
+    slowest = np.argsort(-slowness, kind="stable")[: np.clip((slowness > 0).sum(), 1, 2)]
+    slowest = np.resize(np.sort(slowest), 2)
+    cell = np.where(spread > 0, spread, 1)[slowest] / CELLS_PER_STD
+    grid = Grid(np.array(features, np.int32)[slowest], cell.astype(np.float32), None)
+    return grid._replace(random_cells=np.asarray(count_cells(grid, random), np.int32))
+
+
+def count_cells(grid: Grid, episodes: Episodes) -> int:
+    points = np.asarray(episodes.path)[..., np.asarray(grid.plane)].reshape(-1, 2)
+    cells = np.floor(points / np.asarray(grid.cell), dtype=np.float32)
+    return len(np.unique(np.ascontiguousarray(cells).view(np.complex64)))
+
+
+def coverage(grid: Grid, episodes: Episodes) -> Metrics:
+    """`episodes` must be as many as the random ones."""
+    return {"cells": count_cells(grid, episodes), "random_cells": int(grid.random_cells)}
+
+
+def separation(ends: np.ndarray, skills: np.ndarray) -> np.ndarray:
+    """For each column of `ends`, the share of its variance that the skill explains.
+
+    This is R squared, adjusted so that skills which make no difference score 0.
+    """
+    design = np.column_stack([skills, np.ones(len(skills))])
+    fit, _, rank, _ = np.linalg.lstsq(design, ends)
+    within = ((ends - design @ fit) ** 2).sum(0) / max(1, len(ends) - rank)
+    total = ends.var(0, ddof=1)
+    return np.clip(1 - np.divide(within, total, out=np.ones_like(total), where=total > 0), 0, 1)

@@ -1,0 +1,145 @@
+"""The one rollout loop: a scan for environments written in JAX, a Python loop for the rest."""
+
+from functools import partial
+from typing import Any, NamedTuple, Protocol, runtime_checkable
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.tree_util import Partial
+
+from umrl.interfaces import Actor, Array, EnvSpec, Episodes, Metrics
+
+
+class Step(NamedTuple):
+    """One step of N simulations. Rows of simulations that were not running hold anything."""
+
+    obs: np.ndarray
+    terminated: np.ndarray
+    truncated: np.ndarray
+    unstable: np.ndarray
+    extras: dict[str, np.ndarray]
+
+
+class HostEnv(Protocol):
+    @property
+    def spec(self) -> EnvSpec: ...
+
+    @property
+    def max_parallel(self) -> int:
+        """The most simulations to hold at once; a larger rollout runs in waves."""
+
+    def reset(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        """Start `count` simulations from `rng` alone, with no trace of earlier episodes."""
+
+    def step(self, actions: np.ndarray, running: np.ndarray) -> Step: ...
+
+
+@runtime_checkable
+class CompiledEnv(Protocol):
+    """Hashable, and its episodes never end early."""
+
+    @property
+    def spec(self) -> EnvSpec: ...
+
+    def start(self) -> Array: ...
+
+    def move(self, obs: Array, action: Array) -> Array: ...
+
+
+Env = HostEnv | CompiledEnv
+
+
+def rollout(
+    env: Env, actor: Actor, shape: tuple[int, ...], rng: np.random.Generator, explore: bool = True
+) -> Episodes:
+    """One episode for each index of `shape`. The actor sees observations [*shape, O]."""
+    size = (env.spec.horizon, *shape, env.spec.action_size)
+    noise = rng.standard_normal(size, np.float32) if explore else np.zeros(size, np.float32)
+    if isinstance(env, CompiledEnv):
+        return _scan(env, actor, noise)
+    count = int(np.prod(shape))
+    flat, actor = Episodes.blank(env.spec, count), on_host(actor)
+    for first in range(0, count, env.max_parallel):
+        _loop(env, actor, noise, rng, flat, slice(first, min(count, first + env.max_parallel)))
+    return jax.tree.map(lambda x: x.reshape(*shape, *x.shape[1:]), flat)
+
+
+def random_episodes(env: Env, count: int, rng: np.random.Generator) -> Episodes:
+    return rollout(env, Partial(_uniform), (count,), rng)
+
+
+def tally(*batches: Episodes) -> Metrics:
+    """What these episodes cost."""
+    return {
+        "env_steps": sum(int(np.asarray(batch.valid).sum()) for batch in batches),
+        "episodes": sum(batch.unstable.size for batch in batches),
+        "unstable": sum(int(np.asarray(batch.unstable).sum()) for batch in batches),
+    }
+
+
+def _uniform(obs: Array, noise: Array) -> Array:
+    return jax.lax.erf(noise / 2**0.5)
+
+
+@partial(jax.jit, static_argnums=0)
+def _scan(env: CompiledEnv, actor: Actor, noise: Array) -> Episodes:
+    def step(obs: Array, noise_now: Array) -> tuple[Array, tuple[Array, Array]]:
+        choice = actor(obs, noise_now)
+        next_obs = env.move(obs, env.spec.to_action(choice))
+        return next_obs, (next_obs, choice)
+
+    shape = noise.shape[1:-1]
+    first = jnp.broadcast_to(env.start(), (*shape, env.spec.obs_size))
+    _, (later, choices) = jax.lax.scan(step, first, noise)
+    path = jnp.moveaxis(jnp.concatenate([first[None], later]), 0, -2)
+    choices = jnp.moveaxis(choices, 0, -2)
+    never = jnp.zeros(shape, bool)
+    valid = jnp.ones(choices.shape[:-1], bool)
+    return Episodes(path, choices, env.spec.to_action(choices), valid, never, never, {})
+
+
+def on_host(actor: Actor) -> Actor:
+    """The compiled actor, from NumPy to NumPy. Observations [N, O] fill the noise's shape."""
+    # Flattened once: walking the actor's modules at every step costs as much as running it.
+    leaves, structure = jax.tree.flatten(jax.device_put(actor))
+    return lambda obs, noise: np.asarray(_choose(structure, leaves, obs, noise))
+
+
+@partial(jax.jit, static_argnums=0)
+def _choose(structure: Any, leaves: list[Array], obs: Array, noise: Array) -> Array:
+    actor = jax.tree.unflatten(structure, leaves)
+    return actor(obs.reshape(*noise.shape[:-1], -1), noise).reshape(len(obs), -1)
+
+
+def _loop(
+    env: HostEnv,
+    actor: Actor,
+    noise: np.ndarray,
+    rng: np.random.Generator,
+    out: Episodes,
+    wave: slice,
+) -> None:
+    """Simulate the episodes `wave` of `out`, in place."""
+    everyone = np.zeros((len(out.path), env.spec.obs_size), np.float32)
+    obs = everyone[wave]
+    out.path[wave, 0] = obs[:] = env.reset(len(obs), rng)
+    running = np.ones(len(obs), bool)
+    for t in range(env.spec.horizon):
+        choices = actor(everyone, noise[t])[wave]
+        actions = env.spec.to_action(choices)
+        step = env.step(actions, running)
+        out.unstable[wave] |= running & step.unstable
+        running &= ~step.unstable
+        np.copyto(obs, step.obs, where=running[:, None])
+        out.path[wave, t + 1], out.valid[wave, t] = obs, running
+        out.choices[wave, t], out.actions[wave, t] = choices, actions
+        for name, value in step.extras.items():
+            if name not in out.extras:
+                out.extras[name] = np.zeros((*out.valid.shape, *value.shape[1:]), value.dtype)
+            out.extras[name][wave, t] = value
+        out.terminated[wave] |= running & step.terminated
+        running &= ~(step.terminated | step.truncated)
+        if not running.any():
+            out.path[wave, t + 2 :] = obs[:, None]
+            return

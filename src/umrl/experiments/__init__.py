@@ -1,0 +1,1 @@
+"""Wires the stages together: training, adaptation and evaluation."""

@@ -1,0 +1,132 @@
+"""The one adaptation loop, batched over tasks. `Agent` is the same logic for one task."""
+
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from jax.tree_util import Partial
+
+from umrl.envs.rollout import Env, rollout
+from umrl.interfaces import Actor, Array, Episodes, Learner
+
+# Episodes [K, E] in; the same cut at their endings, and their rewards [K, E, T], out.
+Labeller = Callable[[Episodes], tuple[Episodes, Array]]
+
+
+class Adaptation:
+    """A learner's progress on K tasks, and the episodes that await its next update."""
+
+    def __init__(self, learner: Learner[Any], tasks: int, rng: np.random.Generator) -> None:
+        self.learner = jax.device_put(learner)
+        starts = [learner.start(rng) for _ in range(tasks)]
+        self._states = jax.device_put(jax.tree.map(lambda *x: np.stack(x), *starts))
+        self._best = self._states
+        self._waiting: list[tuple[Episodes, Array]] = []
+        # The range of step rewards, and of returns, which differ when lengths do.
+        self._lowest, self._highest = np.full((2, tasks), np.inf), np.full((2, tasks), -np.inf)
+
+    @property
+    def signal(self) -> np.ndarray:
+        """For each task, whether its rewards have differed at all."""
+        return (self._highest > self._lowest).any(0)
+
+    @property
+    def room(self) -> int:
+        """Episodes until the next update."""
+        return self.learner.episodes_per_update - sum(len(r[0]) for _, r in self._waiting)
+
+    def record(self, episodes: Episodes, rewards: Array) -> None:
+        """Take up to `room` episodes for each task."""
+        self._waiting.append((episodes._replace(extras={}), rewards))
+        self._best = None
+        for row, values in enumerate([rewards, rewards.sum(-1, keepdims=True)]):
+            real = episodes.valid[..., : values.shape[-1]]
+            low = values.min((1, 2), where=real, initial=np.inf)
+            high = values.max((1, 2), where=real, initial=-np.inf)
+            self._lowest[row] = np.minimum(self._lowest[row], low)
+            self._highest[row] = np.maximum(self._highest[row], high)
+        if self.room == 0:
+            self._states = self.states(explore=False)
+            self._waiting = []
+
+    def states(self, explore: bool) -> Any:
+        """The best behaviour also uses a part batch, in an update that exploring does not keep.
+
+        So looking at the best behaviour never changes what is learned.
+        """
+        if explore:
+            return self._states
+        if self._best is None:
+            batch = jax.tree.map(self._pad, *self._waiting)
+            self._best = _update_each(self.learner, self._states, batch)
+        return self._best
+
+    def actor(self, explore: bool) -> Actor:
+        return Partial(act_each, self.learner, self.states(explore))
+
+    def _pad(self, *parts: Array) -> np.ndarray:
+        taken = np.concatenate(parts, 1)
+        return np.pad(taken, [(0, 0), (0, self.room)] + [(0, 0)] * (taken.ndim - 2))
+
+
+def act_each(learner: Learner[Any], states: Any, obs: Array, noise: Array) -> Array:
+    return jax.vmap(learner.act)(states, obs, noise)
+
+
+@jax.jit
+def _update_each(learner: Learner[Any], states: Any, batch: tuple[Episodes, Array]) -> Any:
+    # One task at a time: its arrays stay in the cache, and memory does not grow with the tasks.
+    return jax.lax.map(lambda x: learner.update(*x), (states, *batch))
+
+
+class Curve(NamedTuple):
+    """What happened on K tasks."""
+
+    adaptation: Adaptation
+    returns: np.ndarray  # [K, episodes]: each episode taken, exploration included
+    after: dict[int, np.ndarray]  # [K] for each mark N: the return after N episodes
+    shown: dict[int, Episodes]  # [K] for each mark: the episodes behind those returns
+    env_steps: int
+    unstable: int
+
+
+def adapt_batch(
+    learner: Learner[Any],
+    env: Env,
+    label: Labeller,
+    tasks: int,
+    marks: Iterable[int],
+    seed: np.random.Generator,
+    show: Callable[[int, str], None] = lambda episodes, figure: None,
+) -> Curve:
+    """Adapt up to the last mark. At each mark, measure one episode without exploration.
+
+    The learner never sees those measured episodes. They start from the same states at every
+    mark, and for every learner that is given the same `seed`.
+    """
+    start_rng, rng = seed.spawn(2)
+    measure_seed = seed.integers(2**63)
+    adaptation = Adaptation(learner, tasks, start_rng)
+    returns, after, shown = [np.zeros((tasks, 0))], {}, {}
+    taken = env_steps = unstable = 0
+
+    def play(count: int, rng: np.random.Generator, explore: bool) -> tuple[Episodes, np.ndarray]:
+        episodes = rollout(env, adaptation.actor(explore), (tasks, count), rng, explore)
+        return jax.device_get(label(episodes))
+
+    for mark in sorted(marks):
+        while taken < mark:
+            count = min(adaptation.room, mark - taken)
+            episodes, rewards = play(count, rng, explore=True)
+            adaptation.record(episodes, rewards)
+            returns.append(rewards.sum(-1, dtype=float))
+            taken += count
+            env_steps += int(episodes.valid.sum())
+            unstable += int(episodes.unstable.sum())
+            show(taken, f"return {returns[-1].mean():.1f}")
+        episodes, rewards = play(1, np.random.default_rng(measure_seed), explore=False)
+        after[mark] = rewards.sum((1, 2), dtype=float)
+        show(taken, f"return {after[mark].mean():.1f}")
+        shown[mark] = jax.tree.map(lambda x: x[:, 0], episodes)
+    return Curve(adaptation, np.concatenate(returns, 1), after, shown, env_steps, unstable)

@@ -1,0 +1,183 @@
+"""`evaluate`: a learner beside the controls, on the same unseen tasks."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from umrl.baselines.controls import Shuffled, ZeroAction
+from umrl.baselines.sac import SacLearner
+from umrl.baselines.scratch import RATES, Scratch
+from umrl.envs import EnvSource
+from umrl.envs.rollout import Env
+from umrl.experiments.adaptation import Curve, Labeller, adapt_batch
+from umrl.experiments.learner import TrainedLearner, load
+from umrl.experiments.progress import bar
+from umrl.experiments.statistics import mean_interval
+from umrl.experiments.survey import best_episodes, thin
+from umrl.interfaces import Learner
+from umrl.seeding import stream
+from umrl.settings import SMOKE_EVALUATION, EvaluationSettings, merge, validate
+from umrl.tasks.designed import FAMILIES, Designed, Goal, make_family
+from umrl.tasks.labels import label_each
+from umrl.tasks.user import UserTask
+
+TUNING_TASKS = 8
+
+
+@dataclass(frozen=True)
+class Bench:
+    """Tasks from one seed stream, on which any learner can be run."""
+
+    env: Env
+    family: Designed | None  # None for the environment's own reward, repeated with other seeds
+    name: str
+    count: int
+    seed: int
+    progress: bool = False
+
+    @property
+    def tasks(self) -> Any:
+        return self.family.sample(stream(self.seed, self.name), self.count) if self.family else None
+
+    def run(self, title: str, learner: Learner[Any], marks: list[int]) -> Curve:
+        label: Labeller = UserTask(self.env.spec.obs_names, None)
+        if self.family:
+            label = partial(label_each, self.family, self.tasks)
+        rng = stream(self.seed, f"episodes of {self.name}")
+        with bar(title, max(marks), self.progress) as show:
+            return adapt_batch(learner, self.env, label, self.count, marks, rng, show)
+
+
+def evaluate(
+    path: str | Path,
+    tasks: str | None = None,
+    *,
+    env: EnvSource | None = None,
+    progress: bool = True,
+    **overrides: Any,
+) -> dict[str, Any]:
+    """Adapt a run's learner and the controls to test tasks; save and return the figures.
+
+    `tasks` names a hand-designed family. An environment that has none is tested on its own
+    reward. Keywords are the evaluation settings: `count`, `episodes`, `seed` and `sac`.
+    """
+    learner = load(path, env)
+    settings = learner.settings
+    preset = SMOKE_EVALUATION if settings.preset == "smoke" else {}
+    asked = validate(EvaluationSettings, merge(preset, overrides))
+    name = tasks or settings.tasks or next(iter(FAMILIES.get(settings.env, [None])))
+    family = make_family(settings.env, name) if name else None
+    simulator = learner.run.simulator(env, own_reward=family is None)
+    batch = learner.core.episodes_per_update
+    simulator.spec.check_size(max(asked.count, TUNING_TASKS) * batch, "count")
+
+    headline = sorted({max(1, asked.episodes // 4), asked.episodes})
+    early = [batch * updates for updates in (0, 1, 2, 3) if batch * updates < asked.episodes]
+    marks = sorted({*early, *headline, asked.episodes // 2, 3 * asked.episodes // 4})
+    test = Bench(simulator, family, "test tasks", asked.count, asked.seed, progress)
+    tuning = Bench(simulator, family, "tuning tasks", TUNING_TASKS, asked.seed)
+
+    ours = test.run(settings.method, learner.core, marks)
+    scratch = partial(Scratch, spec=simulator.spec, settings=settings.maml)
+    rates, tuning_steps = _sweep(scratch, tuning, headline, progress)
+    zero = test.run("zero action", ZeroAction(simulator.spec), [0])
+    methods = {
+        settings.method: dict.fromkeys(marks, ours),
+        "scratch": _run_scratch(scratch, rates, test, marks),
+        "zero action": dict.fromkeys(marks, _held(zero, marks)),
+        "shuffled rewards": dict.fromkeys(
+            marks, test.run("shuffled rewards", Shuffled(learner.core), marks)
+        ),
+    }
+    if asked.sac:
+        sac = test.run("SAC", SacLearner(simulator.spec, asked.episodes), marks)
+        methods["SAC"] = dict.fromkeys(marks, sac)
+
+    evaluation = {
+        "family": name or "the environment's own reward",
+        "settings": asked.model_dump(),
+        "meta_rounds": len(learner.history),
+        "marks": marks,
+        "headline": headline,
+        "scratch_rates": list(rates.values()),
+        "scratch_tuning_steps": tuning_steps,
+        "methods": [_score(title, curves, ours, test) for title, curves in methods.items()],
+        "pictures": _pictures(learner, ours, test),
+    }
+    suffix = "_sac" * asked.sac
+    file = f"{name or 'env'}_{asked.count}x{asked.episodes}_seed{asked.seed}{suffix}"
+    learner.run.folder.save_evaluation(file, evaluation)
+    return evaluation
+
+
+def _sweep(
+    scratch: Callable[[float], Scratch], tuning: Bench, headline: list[int], progress: bool
+) -> tuple[dict[int, float], int]:
+    """The best step size for each headline budget, and the steps that finding them took."""
+    curves: list[Curve] = []
+    with bar("tuning scratch", len(RATES), progress) as show:
+        for rate in RATES:
+            show(len(curves), f"step size {rate}")
+            curves.append(tuning.run("", scratch(rate), headline))
+    best = {n: RATES[np.argmax([curve.after[n].mean() for curve in curves])] for n in headline}
+    return best, sum(curve.env_steps for curve in curves)
+
+
+def _run_scratch(
+    scratch: Callable[[float], Scratch], rates: dict[int, float], test: Bench, marks: list[int]
+) -> dict[int, Curve]:
+    """Each mark is run with the step size of the next headline budget."""
+    chosen = {mark: rates[min(n for n in rates if n >= mark)] for mark in marks}
+    curves = {
+        rate: test.run("scratch", scratch(rate), [m for m in marks if chosen[m] == rate])
+        for rate in dict.fromkeys(chosen.values())
+    }
+    return {mark: curves[chosen[mark]] for mark in marks}
+
+
+def _held(curve: Curve, marks: list[int]) -> Curve:
+    """The same result at every mark, for a control that takes no episodes."""
+    after, shown = (dict.fromkeys(marks, values[0]) for values in (curve.after, curve.shown))
+    return curve._replace(after=after, shown=shown)
+
+
+def _score(title: str, curves: dict[int, Curve], ours: Curve, test: Bench) -> dict[str, Any]:
+    """Each list has an entry for each mark."""
+    returns = {mark: curve.after[mark] for mark, curve in curves.items()}
+    score = {
+        "name": title,
+        "returns": [values.tolist() for values in returns.values()],
+        "mean": [mean_interval(values) for values in returns.values()],
+        "lead": [mean_interval(ours.after[mark] - values) for mark, values in returns.items()],
+        "env_steps": curves[max(curves)].env_steps,
+        "unstable": curves[max(curves)].unstable,
+    }
+    if isinstance(test.family, Goal):
+        ends = [test.family.outcome(curve.shown[mark]) for mark, curve in curves.items()]
+        distances = np.linalg.norm(np.array(ends) - test.tasks, axis=-1)
+        score["distance"] = distances.mean(1).tolist()
+        score["success"] = (distances < test.family.success_radius).mean(1).tolist()
+    return score
+
+
+def _pictures(learner: TrainedLearner, ours: Curve, test: Bench) -> dict[str, Any]:
+    """What the report draws: paths before and after adapting, and tasks in the test tasks' space."""
+    family, names = test.family, learner.spec.obs_names
+    axes = len(family.axes) if family else min(2, len(names))
+    before, after = (thin(ours.shown[n].path[..., :axes]) for n in (0, max(ours.shown)))
+    pictures = {
+        "path_axes": names[:axes],
+        "before": before.tolist(),
+        "after": after.tolist(),
+    }
+    if family:
+        pictures |= {"task_axes": family.axes, "tasks": test.tasks.tolist()}
+        pictures["goals"] = isinstance(family, Goal)
+    if family and learner.settings.discover:
+        found = family.outcome(best_episodes(learner.run.discovered()))
+        pictures["discovered"] = np.asarray(found).tolist()
+    return pictures

@@ -1,0 +1,87 @@
+"""Runs one trainer round by round, logging and saving between rounds."""
+
+import math
+import time
+from collections.abc import Callable
+from typing import Any
+
+from umrl.envs.rollout import Env
+from umrl.errors import UmrlError
+from umrl.experiments.progress import bar
+from umrl.interfaces import Metrics, State, Trainer
+from umrl.runs.files import read_tree
+from umrl.runs.folder import Stage
+from umrl.seeding import stream
+
+SAVE_EVERY_SECONDS = 10.0
+FIGURES = {
+    "accuracy": "accuracy {accuracy:.0%}",
+    "cells": "cells {cells} (random {random_cells})",
+    "post_update_return": "return {pre_update_return:.1f} -> {post_update_return:.1f}",
+}
+
+
+def total(history: list[Metrics], name: str = "env_steps") -> Any:
+    return sum(row[name] for row in history)
+
+
+def finished(trainer: Trainer[Any], history: list[Metrics], budget: int) -> bool:
+    return total(history) >= budget or trainer.converged(history)
+
+
+def restore(trainer: Trainer[State], stage: Stage, seed: int) -> State:
+    state = trainer.init(stream(seed, f"{stage.path.name} init"))
+    if not stage.checkpoint.exists():
+        return state
+    return read_tree(stage.checkpoint, {"state": state})["state"]
+
+
+def run_stage(
+    trainer: Trainer[State],
+    env: Env,
+    stage: Stage,
+    *,
+    seed: int,
+    budget: int,
+    title: str,
+    progress: bool,
+    products: Callable[[State], dict[str, Any]] = lambda state: {},
+) -> State:
+    """Resume the stage and finish it. `products` are saved beside the state."""
+    history, state = stage.history(), restore(trainer, stage, seed)
+    if finished(trainer, history, budget):
+        if not stage.finished():  # the budget was lowered to what is already spent
+            stage.save({"state": state, **products(state)}, history, finished=True)
+        return state
+    spent, last_save, done = total(history), time.monotonic(), False
+    with bar(title, budget, progress, spent) as show:
+        while not done:
+            started, index = time.monotonic(), len(history)
+            state, metrics = trainer.advance(
+                state, env, index, stream(seed, stage.path.name, index)
+            )
+            row = {name: x if isinstance(x, int) else x.item() for name, x in metrics.items()}
+            _check_round(row, title)
+            history.append({"round": index, **row, "seconds": time.monotonic() - started})
+            spent += row["env_steps"]
+            done = spent >= budget or trainer.converged(history)
+            figures = [text.format(**row) for name, text in FIGURES.items() if name in row]
+            show(spent, ", ".join(figures))
+            if done or time.monotonic() - last_save >= SAVE_EVERY_SECONDS:
+                stage.save({"state": state, **products(state)}, history, done)
+                last_save = time.monotonic()
+    return state
+
+
+def _check_round(row: Metrics, title: str) -> None:
+    if 2 * row["unstable"] > row["episodes"]:
+        raise UmrlError(
+            f"{title}: the simulation blew up or gave NaN in {row['unstable']} of "
+            f"{row['episodes']} episodes; shorten its time step or weaken its actuators"
+        )
+    for name, value in row.items():
+        if not math.isfinite(value):
+            raise UmrlError(
+                f"{title} diverged ({name} is {value}); train into a new folder with a lower "
+                "learning rate"
+            )

@@ -1,0 +1,164 @@
+"""What the stages hand each other.
+
+Shapes: T steps, O observations, A actions, K tasks, E episodes a task.
+
+A *choice* is a policy's output, in units where [-1, 1] spans each actuator's range. An *action*
+is what was applied: the choice, clipped and scaled to the actuator's own units.
+"""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol, TypeVar
+
+import numpy as np
+
+from umrl.errors import UmrlError
+
+Array = Any  # NumPy on the host, JAX inside compiled code
+Metrics = dict[str, Any]
+State = TypeVar("State")
+MAX_VALUES = 250_000_000  # in one batch of episodes or one replay buffer: 1 GB
+
+
+@dataclass(frozen=True)
+class EnvSpec:
+    """All that a policy needs to know of an environment."""
+
+    obs_names: tuple[str, ...]
+    action_low: tuple[float, ...]
+    action_high: tuple[float, ...]
+    horizon: int
+
+    @property
+    def obs_size(self) -> int:
+        return len(self.obs_names)
+
+    @property
+    def action_size(self) -> int:
+        return len(self.action_low)
+
+    def check_size(self, episodes: int, what: str) -> None:
+        """Refuse, before allocating, to hold too many episodes at once."""
+        values = episodes * self.horizon * (self.obs_size + 2 * self.action_size)
+        if values > MAX_VALUES:
+            raise UmrlError(
+                f"{episodes:,} episodes of {self.horizon} steps hold {values:,} values, over the "
+                f"limit of {MAX_VALUES:,}; lower {what} or sim.horizon"
+            )
+
+    def to_action(self, choice: Array) -> Array:
+        low, high = np.float32(self.action_low), np.float32(self.action_high)
+        return (choice * ((high - low) / 2) + (high + low) / 2).clip(low, high)
+
+    def to_choice(self, action: Array) -> Array:
+        low, high = np.float32(self.action_low), np.float32(self.action_high)
+        return (action - (high + low) / 2) / np.where(high > low, (high - low) / 2, 1)
+
+
+class Episodes(NamedTuple):
+    """Experience without reward, padded to T steps. Any leading axes index the episodes."""
+
+    path: Array  # [..., T + 1, O]; the last observation repeats after an early end
+    choices: Array  # [..., T, A]
+    actions: Array  # [..., T, A]
+    valid: Array  # [..., T]; false on padding
+    terminated: Array  # [...]; it reached an ending, which a time limit is not
+    unstable: Array  # [...]; the simulation blew up, and that step was dropped
+    extras: dict[str, Array]  # [..., T, ...] each; for tasks, never for policies
+
+    @property
+    def obs(self) -> Array:
+        return self.path[..., :-1, :]
+
+    @property
+    def next_obs(self) -> Array:
+        return self.path[..., 1:, :]
+
+    @property
+    def lengths(self) -> Array:
+        return self.valid.sum(-1)
+
+    @classmethod
+    def blank(cls, spec: EnvSpec, *shape: int) -> "Episodes":
+        """Episodes of no steps, to be filled in."""
+        return cls(
+            path=np.zeros((*shape, spec.horizon + 1, spec.obs_size), np.float32),
+            choices=np.zeros((*shape, spec.horizon, spec.action_size), np.float32),
+            actions=np.zeros((*shape, spec.horizon, spec.action_size), np.float32),
+            valid=np.zeros((*shape, spec.horizon), bool),
+            terminated=np.zeros(shape, bool),
+            unstable=np.zeros(shape, bool),
+            extras={},
+        )
+
+
+class Actor(Protocol):
+    """A pytree that maps observations and standard normal noise to choices.
+
+    Zero noise gives its best behaviour.
+    """
+
+    def __call__(self, obs: Array, noise: Array) -> Array: ...
+
+
+class TaskFamily(Protocol):
+    """A pytree that draws tasks, each a vector, and labels episodes for them."""
+
+    @property
+    def invented(self) -> bool:
+        """Whether the reward's zero is arbitrary, so that ending early must not pay."""
+
+    def sample(self, rng: np.random.Generator, count: int) -> Array:
+        """[count, task size]."""
+
+    def label(self, task: Array, episodes: Episodes) -> tuple[Array, Array]:
+        """One task's reward for each step, and whether that step ends the episode: [..., T]."""
+
+
+class Discovered(NamedTuple):
+    """What discovery hands to a meta-learner."""
+
+    tasks: TaskFamily
+    skills: Any = None  # a pytree that maps (task, obs, noise) to choices
+    experience: Episodes | None = None
+    experience_skills: Array = None  # [episodes, task size]: the skill behind each episode
+    plane: Array = None  # [2]: the observations on which to draw the experience
+
+
+class Learner(Protocol[State]):
+    """A pytree that adapts to one task. Its methods are pure, and are batched over tasks."""
+
+    @property
+    def episodes_per_update(self) -> int:
+        """It takes this many episodes between updates, so they may run side by side."""
+
+    def start(self, rng: np.random.Generator) -> State:
+        """Its state before any reward."""
+
+    def act(self, state: State, obs: Array, noise: Array) -> Array:
+        """Choices [..., A] for observations [..., O]."""
+
+    def update(self, state: State, episodes: Episodes, rewards: Array) -> State:
+        """Learn from [episodes_per_update] episodes; in a part batch, some have no steps."""
+
+
+class Trainer(Protocol[State]):
+    """A stage of training, cut into rounds. Every environment resets between two rounds."""
+
+    def init(self, rng: np.random.Generator) -> State:
+        """A pytree of arrays. It simulates nothing, so it also serves to read a checkpoint."""
+
+    def advance(
+        self, state: State, env: Any, index: int, rng: np.random.Generator
+    ) -> tuple[State, Metrics]:
+        """Run round `index`. The metrics hold at least its `env_steps` and `episodes`."""
+
+    def converged(self, history: list[Metrics]) -> bool:
+        """Whether to stop before the budget is spent."""
+
+
+class Discovery(Trainer[State], Protocol[State]):
+    def discovered(self, state: State) -> Discovered: ...
+
+
+class MetaTrainer(Trainer[State], Protocol[State]):
+    def learner(self, state: State) -> Learner[Any]: ...

@@ -1,0 +1,1 @@
+"""Meta-learners: an environment and `Discovered` in, a `Learner` out."""

@@ -1,0 +1,1 @@
+"""Reinforcement-learning parts, each written once. None knows a method."""

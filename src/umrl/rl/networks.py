@@ -1,0 +1,107 @@
+"""Small networks that work on any leading axes. NumPy initialises them, which compiles nothing."""
+
+from itertools import pairwise
+from typing import NamedTuple
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from umrl.interfaces import Array, EnvSpec, Episodes
+
+
+class Mlp(eqx.Module):
+    weights: list[Array]
+    biases: list[Array]
+    smooth: bool = eqx.field(static=True)  # tanh, for second derivatives; otherwise ReLU
+
+    def __call__(self, x: Array) -> Array:
+        leading = x.shape[:-1]
+        x = x.reshape(-1, x.shape[-1])
+        for weight, bias in zip(self.weights[:-1], self.biases[:-1], strict=True):
+            x = (jnp.tanh if self.smooth else jax.nn.relu)(x @ weight + bias)
+        return (x @ self.weights[-1] + self.biases[-1]).reshape(*leading, -1)
+
+
+def make_mlp(
+    rng: np.random.Generator,
+    inputs: int,
+    width: int,
+    outputs: int,
+    *,
+    smooth: bool = False,
+    output_gain: float = 1.0,
+) -> Mlp:
+    """Two hidden layers."""
+    shapes = list(pairwise((inputs, width, width, outputs)))
+    gains = (1.0, 1.0, output_gain)
+    weights = [
+        rng.normal(0, gain / shape[0] ** 0.5, shape).astype(np.float32)
+        for gain, shape in zip(gains, shapes, strict=True)
+    ]
+    return Mlp(weights, [np.zeros(size, np.float32) for _, size in shapes], smooth)
+
+
+class Normalizer(eqx.Module):
+    mean: Array
+    std: Array
+
+    def __call__(self, obs: Array) -> Array:
+        # A feature far outside its usual range, such as distance run, must not drown the others.
+        return jnp.clip((obs - self.mean) / self.std, -10, 10)
+
+    @staticmethod
+    def identity(size: int) -> "Normalizer":
+        return Normalizer(np.zeros(size, np.float32), np.ones(size, np.float32))
+
+
+def moments(values: Array, valid: Array) -> tuple[Array, Array]:
+    """Mean and standard deviation over the axes of `valid`, where it is true."""
+    axes = tuple(range(valid.ndim))
+    mask = jnp.expand_dims(valid, range(valid.ndim, values.ndim))
+    count = valid.sum().clip(1)
+    mean = jnp.where(mask, values, 0).sum(axes) / count
+    # A second pass removes the rounding of the first, so that a constant has no spread.
+    mean += jnp.where(mask, values - mean, 0).sum(axes) / count
+    return mean, jnp.sqrt(jnp.where(mask, (values - mean) ** 2, 0).sum(axes) / count)
+
+
+@jax.jit
+def fit_normalizer(episodes: Episodes) -> Normalizer:
+    mean, std = moments(episodes.next_obs, episodes.valid)
+    return Normalizer(mean, jnp.where(std > 1e-6 * (jnp.abs(mean) + 1e-2), std, 1))
+
+
+class Gaussian(NamedTuple):
+    mean: Array
+    log_std: Array
+
+    def sample(self, noise: Array) -> Array:
+        return self.mean + jnp.exp(self.log_std) * noise
+
+    def log_prob(self, x: Array) -> Array:
+        z = (x - self.mean) * jnp.exp(-self.log_std)
+        return (-0.5 * z**2 - self.log_std - 0.5 * np.log(2 * np.pi)).sum(-1)
+
+    def kl_to(self, other: "Gaussian") -> Array:
+        widening = other.log_std - self.log_std
+        shift = (self.mean - other.mean) * jnp.exp(-other.log_std)
+        return (widening + 0.5 * (jnp.exp(-2 * widening) + shift**2 - 1)).sum(-1)
+
+
+class GaussianPolicy(eqx.Module):
+    """An unsquashed Gaussian whose spread does not depend on the (normalised) observation."""
+
+    mean: Mlp
+    log_std: Array
+
+    def __call__(self, obs: Array) -> Gaussian:
+        return Gaussian(self.mean(obs), self.log_std)
+
+
+def make_policy(
+    rng: np.random.Generator, spec: EnvSpec, width: int, noise: float
+) -> GaussianPolicy:
+    mean = make_mlp(rng, spec.obs_size, width, spec.action_size, smooth=True, output_gain=0.01)
+    return GaussianPolicy(mean, np.full(spec.action_size, np.log(noise), np.float32))

@@ -1,0 +1,75 @@
+"""A ring of whole episodes, without rewards. No stored pair can span a reset."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from umrl.interfaces import Array, EnvSpec, Episodes, Metrics, State
+
+
+class Transitions(NamedTuple):
+    obs: Array
+    choices: Array
+    next_obs: Array
+    terminated: Array
+
+
+class Replay(NamedTuple):
+    episodes: Episodes  # [capacity]
+    notes: Array  # [capacity, ...]: what the owner keeps with each episode, such as its skill
+    added: Array
+
+    def add(self, episodes: Episodes, notes: Array) -> "Replay":
+        rows = (self.added + jnp.arange(len(notes))) % len(self.notes)
+        old, new = (self.episodes, self.notes), (episodes._replace(extras={}), notes)
+        stored = jax.tree.map(lambda ring, x: jnp.asarray(ring).at[rows].set(x), old, new)
+        return Replay(stored[0], stored[1], self.added + len(notes))
+
+    def train(
+        self,
+        step: Callable[[State, Array, Array, Array], tuple[State, Metrics]],
+        state: State,
+        updates: Array,
+        batch: int,
+        key: Array,
+    ) -> tuple[State, Metrics]:
+        """Repeat `step(state, rows, steps, key)` on uniform draws from the real steps.
+
+        `updates` may be traced. Returns the last state and the mean metrics.
+        """
+        lengths = self.episodes.lengths
+        ends = lengths.cumsum()
+        starts = ends - lengths
+        step = jax.jit(step)  # traced once, for its shapes and for the loop
+
+        def draw(index: Array) -> tuple[Array, Array, Array]:
+            draw_key, step_key = jax.random.split(jax.random.fold_in(key, index))
+            flat = jax.random.randint(draw_key, (batch,), 0, ends[-1])
+            rows = jnp.searchsorted(ends, flat, side="right", method="scan_unrolled")
+            return rows, flat - starts[rows], step_key
+
+        def iterate(index: Array, carry: tuple[State, Metrics]) -> tuple[State, Metrics]:
+            state, metrics = step(carry[0], *draw(index))
+            return state, jax.tree.map(lambda mean, x: mean + x / updates, carry[1], metrics)
+
+        shapes = jax.eval_shape(step, state, *jax.eval_shape(draw, 0))[1]
+        return jax.lax.fori_loop(0, updates, iterate, (state, jax.tree.map(jnp.zeros_like, shapes)))
+
+    def transitions(self, rows: Array, steps: Array) -> Transitions:
+        episodes = self.episodes
+        horizon = episodes.valid.shape[1]
+        last = (steps + 1 == horizon) | ~episodes.valid[rows, jnp.minimum(steps + 1, horizon - 1)]
+        return Transitions(
+            episodes.path[rows, steps],
+            episodes.choices[rows, steps].clip(-1, 1),
+            episodes.path[rows, steps + 1],
+            episodes.terminated[rows] & last,
+        )
+
+
+def empty_replay(spec: EnvSpec, capacity: int, note_size: int) -> Replay:
+    notes = np.zeros((capacity, note_size), np.float32)
+    return Replay(Episodes.blank(spec, capacity), notes, np.zeros((), np.int32))

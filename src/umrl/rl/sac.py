@@ -1,0 +1,94 @@
+"""Soft actor-critic (Haarnoja et al., 2018), with twin critics and a tanh-Gaussian actor."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+
+from umrl.interfaces import Array, Metrics
+from umrl.rl.networks import Gaussian, Mlp, make_mlp
+from umrl.rl.replay import Transitions
+from umrl.settings import SacSettings
+
+Critics = tuple[Mlp, Mlp]
+
+
+class SacState(NamedTuple):
+    actor: Mlp
+    critics: Critics
+    targets: Critics
+    log_temperature: Array
+    actor_optimizer: optax.OptState
+    critic_optimizer: optax.OptState
+
+
+def init_sac(
+    rng: np.random.Generator, inputs: int, actions: int, settings: SacSettings
+) -> SacState:
+    actor = make_mlp(rng, inputs, settings.width, 2 * actions, output_gain=0.1)
+    first, second = (make_mlp(rng, inputs + actions, settings.width, 1) for _ in range(2))
+    critics = (first, second)
+    log_temperature = np.asarray(np.log(settings.temperature), np.float32)
+    init = jax.jit(optax.adam(settings.learning_rate).init)
+    return SacState(
+        actor, critics, critics, log_temperature, init((actor, log_temperature)), init(critics)
+    )
+
+
+def sample_choice(actor: Mlp, obs: Array, noise: Array) -> tuple[Array, Array]:
+    """A choice in [-1, 1], and its log-probability."""
+    mean, log_std = jnp.split(actor(obs), 2, -1)
+    gaussian = Gaussian(mean, jnp.clip(log_std, -5, 2))
+    raw = gaussian.sample(noise)
+    log_slope = 2 * (np.log(2) - raw - jax.nn.softplus(-2 * raw))  # log(1 - tanh^2), stably
+    return jnp.tanh(raw), gaussian.log_prob(raw) - log_slope.sum(-1)
+
+
+def values(critics: Critics, obs: Array, choices: Array) -> Array:
+    """[2, batch]."""
+    inputs = jnp.concatenate([obs, choices], -1)
+    return jnp.stack([critic(inputs)[..., 0] for critic in critics])
+
+
+def critic_loss(critics: Critics, batch: Transitions, targets: Array) -> Array:
+    return ((values(critics, batch.obs, batch.choices) - targets) ** 2).mean()
+
+
+def actor_loss(
+    params: tuple[Mlp, Array], critics: Critics, obs: Array, noise: Array, learn_temperature: bool
+) -> tuple[Array, Array]:
+    """The loss of the actor and of the log temperature, and the entropy."""
+    actor, log_temperature = params
+    choices, log_prob = sample_choice(actor, obs, noise)
+    temperature = jax.lax.stop_gradient(jnp.exp(log_temperature))
+    loss = (temperature * log_prob - values(critics, obs, choices).min(0)).mean()
+    entropy = jax.lax.stop_gradient(-log_prob.mean())
+    if learn_temperature:
+        loss += log_temperature * (entropy + noise.shape[-1])
+    return loss, entropy
+
+
+def sac_update(
+    state: SacState, batch: Transitions, rewards: Array, key: Array, settings: SacSettings
+) -> tuple[SacState, Metrics]:
+    noise = jax.random.normal(key, (2, *batch.choices.shape))
+    adam = optax.adam(settings.learning_rate)
+    next_choices, next_log_prob = sample_choice(state.actor, batch.next_obs, noise[0])
+    future = values(state.targets, batch.next_obs, next_choices).min(0)
+    future -= jnp.exp(state.log_temperature) * next_log_prob
+    targets = rewards + settings.discount * jnp.where(batch.terminated, 0, future)
+    error, gradient = jax.value_and_grad(critic_loss)(state.critics, batch, targets)
+    change, critic_optimizer = adam.update(gradient, state.critic_optimizer)
+    critics = optax.apply_updates(state.critics, change)
+
+    params = (state.actor, state.log_temperature)
+    gradient, entropy = jax.grad(actor_loss, has_aux=True)(
+        params, critics, batch.obs, noise[1], settings.learn_temperature
+    )
+    change, actor_optimizer = adam.update(gradient, state.actor_optimizer)
+    actor, log_temperature = optax.apply_updates(params, change)
+    slow = optax.incremental_update(critics, state.targets, settings.polyak)
+    state = SacState(actor, critics, slow, log_temperature, actor_optimizer, critic_optimizer)
+    return state, {"critic_loss": error, "entropy": entropy}

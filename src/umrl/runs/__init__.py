@@ -1,0 +1,1 @@
+"""The run folder: settings, checkpoints, metrics and the format version."""

@@ -1,0 +1,287 @@
+"""Every setting, once: its type, range, default and help. Flags and TOML keys derive from these.
+
+This module imports no numerical library, so that help and errors come at once.
+"""
+
+import difflib
+import tomllib
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic.fields import FieldInfo
+
+from umrl.errors import UmrlError
+
+Count = Annotated[int, Field(ge=1, le=10_000)]
+Steps = Annotated[int, Field(ge=1)]
+Width = Annotated[int, Field(ge=1, le=4096)]
+Seed = Annotated[int, Field(ge=0)]
+Positive = Annotated[float, Field(gt=0)]
+Fraction = Annotated[float, Field(gt=0, le=1)]
+
+
+class Group(BaseModel):
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True
+    )
+
+
+class SimSettings(Group):
+    """the simulator"""
+
+    horizon: Count | None = None
+    """steps an episode; unset, the environment's own limit"""
+    integrator: Literal["implicitfast", "rk4"] | None = None
+    """for cheetah and ant; unset, cheetah keeps its file's and ant uses implicitfast"""
+
+
+class DiscriminatorSettings(Group):
+    """the network D(z|s) behind random and DIAYN tasks"""
+
+    skills: Annotated[int, Field(ge=2, le=1000)] = 20
+    """number of skills, and so of tasks"""
+    width: Width = 64
+    """units in each of two hidden layers"""
+    learning_rate: Positive = 1e-3
+    """Adam's step size"""
+    blur: Annotated[float, Field(ge=0, le=1000)] = 5.0
+    """noise on the states that DIAYN's discriminator trains on, in steps of random actions"""
+
+
+class SacSettings(Group):
+    width: Width = 64
+    """units in each of two hidden layers"""
+    batch: Count = 256
+    """transitions an update"""
+    learning_rate: Positive = 1e-3
+    """Adam's step size"""
+    discount: Fraction = 0.99
+    """discount per step"""
+    polyak: Fraction = 0.01
+    """how far the target critics move an update"""
+    temperature: Positive = 0.1
+    """weight of the entropy bonus"""
+    learn_temperature: bool = False
+    """tune that weight towards an entropy of minus the number of actions"""
+
+
+class SkillSettings(SacSettings):
+    """the SAC loop that trains skills"""
+
+    episodes: Count = 40
+    """episodes a round"""
+    updates_per_step: Annotated[float, Field(gt=0, le=100)] = 0.025
+    """SAC updates for each environment step"""
+    replay_steps: Steps = 200_000
+    """size of the replay buffer, rounded up to whole rounds"""
+
+
+class MamlSettings(Group):
+    """MAML"""
+
+    tasks: Count = 20
+    """tasks an iteration"""
+    episodes: Annotated[int, Field(ge=2, le=10_000)] = 20
+    """episodes an inner step, in training and when adapting"""
+    outer_episodes: Annotated[int, Field(ge=2, le=10_000)] = 20
+    """post-update episodes a task"""
+    inner_steps: Annotated[int, Field(ge=1, le=100)] = 1
+    """inner steps in training"""
+    inner_rate: Positive = 0.03
+    """step size of an inner step"""
+    first_order: bool = False
+    """leave out the derivative through the inner steps"""
+    max_kl: Positive = 0.01
+    """trust region of the outer step"""
+    curvature_share: Fraction = 0.1
+    """share of the steps that conjugate gradients use"""
+    adapt_kl: Positive = 0.05
+    """trust region of the updates that follow the trained inner steps when adapting"""
+    width: Width = 64
+    """units in each of two hidden layers"""
+    noise: Positive = 1.0
+    """the policy's first standard deviation, as a share of half the action range"""
+    discount: Fraction = 0.99
+    """discount per step"""
+    stop_window: Annotated[int, Field(ge=2)] = 50
+    """iterations in each of the two windows that the stop compares"""
+    stop_tolerance: Annotated[float, Field(ge=0)] = 0.05
+    """stop when the windows differ by under this share of the gain so far; 0 never stops"""
+
+
+class Settings(Group):
+    """training"""
+
+    env: str
+    """point, cheetah, ant, a Gymnasium id, or FILE.py:FACTORY"""
+    discover: Literal["diayn", "random"] | None = None
+    """how to invent tasks; diayn unless --tasks is given"""
+    tasks: str | None = None
+    """meta-train on this hand-designed family instead, such as goal or velocity:3"""
+    meta: Literal["maml"] = "maml"
+    """the meta-learner"""
+    features: tuple[str, ...] = ()
+    """names of the observations that discovery sees; unset, all"""
+    preset: Literal["smoke", "standard", "paper"] = "standard"
+    """budgets and sizes: smoke takes seconds, standard minutes, paper has the published ones"""
+    seed: Seed = 0
+    """seed of the run"""
+    discovery_seed: Seed | None = None
+    """seed of discovery alone; unset, the run's"""
+    discovery_steps: Steps
+    """environment steps for discovery; unset, the preset's"""
+    meta_steps: Steps
+    """environment steps for meta-training; unset, the preset's"""
+    sim: SimSettings = SimSettings()
+    discriminator: DiscriminatorSettings = DiscriminatorSettings()
+    skills: SkillSettings = SkillSettings()
+    maml: MamlSettings = MamlSettings()
+
+    @model_validator(mode="after")
+    def _has_one_source_of_tasks(self) -> Self:
+        if (self.discover is None) == (self.tasks is None):
+            raise UmrlError("training needs one source of tasks; give --discover or --tasks")
+        if self.tasks is not None and self.features:
+            raise UmrlError("--features restricts discovery, which --tasks skips; drop one")
+        return self
+
+    @property
+    def method(self) -> str:
+        return f"{self.discover or self.tasks}+{self.meta}"
+
+
+class AdaptSettings(Group):
+    """adaptation"""
+
+    episodes: Annotated[int, Field(ge=0, le=1_000_000)] = 100
+    """episodes to learn from"""
+    seed: Seed = 0
+    """seed of the exploration and of the resets"""
+
+
+class EvaluationSettings(Group):
+    """evaluation"""
+
+    count: Annotated[int, Field(ge=2, le=1000)] = 20
+    """number of test tasks"""
+    episodes: Annotated[int, Field(ge=1, le=100_000)] = 400
+    """adaptation episodes a task"""
+    seed: Seed = 0
+    """seed of the test tasks, apart from training's"""
+    sac: bool = False
+    """add the slow control, SAC from scratch"""
+
+
+# Environment steps for (discovery, meta-training). "other" is any environment that is not built in.
+BUDGETS = {
+    "smoke": {"other": (10_000, 20_000)},
+    "standard": {
+        "point": (400_000, 6_000_000),
+        "cheetah": (4_000_000, 24_000_000),
+        "ant": (4_000_000, 20_000_000),
+        "other": (400_000, 3_000_000),
+    },
+    "paper": {"point": (50_000, 51_000_000), "other": (10_000_000, 67_200_000)},
+}
+SIZES: dict[str, dict[str, Any]] = {
+    "smoke": {
+        "discriminator": {"skills": 4, "width": 16},
+        "skills": {"width": 16, "batch": 32, "episodes": 8, "replay_steps": 2000},
+        "maml": {"tasks": 4, "episodes": 4, "outer_episodes": 4, "width": 16},
+    },
+    "standard": {},
+    "paper": {
+        "discriminator": {"width": 300, "learning_rate": 3e-4, "blur": 0},
+        "skills": {
+            "width": 300,
+            "batch": 128,
+            "learning_rate": 3e-4,
+            "episodes": 10,
+            "updates_per_step": 1,
+            "replay_steps": 1_000_000,
+        },
+        "maml": {"width": 300, "inner_rate": 0.1, "noise": 1, "outer_episodes": 20},
+    },
+}
+PAPER_POINT = {"discriminator": {"skills": 50}, "maml": {"tasks": 50}}
+SMOKE_EVALUATION = {"count": 4, "episodes": 8}
+
+Model = TypeVar("Model", bound=Group)
+
+
+def resolve(env: str, given: Mapping[str, Any]) -> Settings:
+    """Complete what the user gave from the preset."""
+    preset = str(given.get("preset", "standard"))
+    budgets = BUDGETS.get(preset, BUDGETS["standard"])  # validation names a bad preset
+    discovery_steps, meta_steps = budgets.get(env, budgets["other"])
+    defaults = {
+        "env": env,
+        "discover": None if given.get("tasks") is not None else "diayn",
+        "discovery_steps": discovery_steps,
+        "meta_steps": meta_steps,
+    }
+    paper_point = PAPER_POINT if (preset, env) == ("paper", "point") else {}
+    settings = validate(Settings, merge(defaults, SIZES.get(preset, {}), paper_point, given))
+    if settings.discovery_seed is None:
+        return settings.model_copy(update={"discovery_seed": settings.seed})
+    return settings
+
+
+def validate(model: type[Model], values: Mapping[str, Any]) -> Model:
+    try:
+        return model.model_validate(values)
+    except ValidationError as failure:
+        problem = failure.errors()[0]
+    name = ".".join(map(str, problem["loc"]))
+    if problem["type"] == "extra_forbidden":
+        raise unknown_setting(name, [known for known, _ in fields(model)])
+    raise UmrlError(f"setting {name} is {problem['input']!r}: {problem['msg'].lower()}")
+
+
+def unknown_setting(name: str, known: list[str]) -> UmrlError:
+    closest = difflib.get_close_matches(name, known, n=1)
+    fix = f"did you mean {closest[0]}?" if closest else "--help lists the settings"
+    return UmrlError(f"unknown setting {name}; {fix}")
+
+
+def fields(model: type[Group], prefix: str = "") -> Iterator[tuple[str, FieldInfo]]:
+    """Each setting under its dotted name."""
+    for name, field in model.model_fields.items():
+        if isinstance(field.default, Group):
+            yield from fields(type(field.default), f"{prefix}{name}.")
+        else:
+            yield prefix + name, field
+
+
+def flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    flat = {}
+    for name, value in values.items():
+        if isinstance(value, Mapping):
+            flat |= flatten(value, f"{prefix}{name}.")
+        else:
+            flat[prefix + name] = value
+    return flat
+
+
+def merge(*layers: Mapping[str, Any]) -> dict[str, Any]:
+    """Later layers win, setting by setting. Keys may be dotted, and may use hyphens as flags do."""
+    merged: dict[str, Any] = {}
+    for layer in layers:
+        for dotted, value in flatten(layer).items():
+            *groups, name = dotted.replace("-", "_").split(".")
+            place = merged
+            for group in groups:
+                place = place.setdefault(group, {})
+                if not isinstance(place, dict):
+                    raise UmrlError(f"{group} is both a value and a group of settings; drop one")
+            place[name] = value
+    return merged
+
+
+def read_toml(path: str | Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(Path(path).expanduser().read_text(encoding="utf-8-sig"))
+    except (OSError, ValueError) as error:
+        raise UmrlError(f"cannot read settings from {path} ({error}); give UTF-8 TOML") from error

@@ -1,0 +1,1 @@
+"""Task families: they sample tasks and label episodes."""
