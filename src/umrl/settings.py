@@ -46,8 +46,10 @@ class DiscriminatorSettings(Group):
     """units in each of two hidden layers"""
     learning_rate: Positive = 1e-3
     """Adam's step size"""
-    blur: Annotated[float, Field(ge=0, le=1000)] = 5.0
-    """noise on the states that DIAYN's discriminator trains on, in steps of random actions"""
+    blur: Annotated[float, Field(ge=0, le=1000)] = 4.0
+    """DIAYN's noise on the slowest observation, in standard deviations of random actions"""
+    frozen_updates: Annotated[int, Field(ge=0, le=10**9)] = 8000
+    """SAC updates before DIAYN's discriminator starts to learn"""
 
 
 class SacSettings(Group):
@@ -57,14 +59,16 @@ class SacSettings(Group):
     """transitions an update"""
     learning_rate: Positive = 1e-3
     """Adam's step size"""
-    discount: Fraction = 0.99
+    discount: Annotated[float, Field(gt=0, lt=1)] = 0.99
     """discount per step"""
     polyak: Fraction = 0.01
     """how far the target critics move an update"""
     temperature: Positive = 0.1
-    """weight of the entropy bonus"""
-    learn_temperature: bool = False
-    """tune that weight towards an entropy of minus the number of actions"""
+    """weight of the entropy bonus, or its first value"""
+    learn_temperature: bool = True
+    """tune that weight to hold the entropy at its target"""
+    entropy: Annotated[float, Field(ge=-5, le=0.6)] = 0.2
+    """the target for each action, in nats; uniform actions have 0.69"""
 
 
 class SkillSettings(SacSettings):
@@ -105,6 +109,8 @@ class MamlSettings(Group):
     """the policy's first standard deviation, as a share of half the action range"""
     discount: Fraction = 0.99
     """discount per step"""
+    trace_decay: Annotated[float, Field(ge=0, le=1)] = 0.95
+    """lambda of generalised advantage estimation"""
     stop_window: Annotated[int, Field(ge=2)] = 50
     """iterations in each of the two windows that the stop compares"""
     stop_tolerance: Annotated[float, Field(ge=0)] = 0.05
@@ -187,22 +193,23 @@ BUDGETS = {
 }
 SIZES: dict[str, dict[str, Any]] = {
     "smoke": {
-        "discriminator": {"skills": 4, "width": 16},
+        "discriminator": {"skills": 4, "width": 16, "blur": 0.5, "frozen_updates": 0},
         "skills": {"width": 16, "batch": 32, "episodes": 8, "replay_steps": 2000},
         "maml": {"tasks": 4, "episodes": 4, "outer_episodes": 4, "width": 16},
     },
     "standard": {},
     "paper": {
-        "discriminator": {"width": 300, "learning_rate": 3e-4, "blur": 0},
+        "discriminator": {"width": 300, "learning_rate": 3e-4, "blur": 0, "frozen_updates": 0},
         "skills": {
             "width": 300,
             "batch": 128,
             "learning_rate": 3e-4,
             "episodes": 10,
             "updates_per_step": 1,
+            "learn_temperature": False,
             "replay_steps": 1_000_000,
         },
-        "maml": {"width": 300, "inner_rate": 0.1, "noise": 1, "outer_episodes": 20},
+        "maml": {"width": 300, "inner_rate": 0.1, "trace_decay": 1, "outer_episodes": 20},
     },
 }
 PAPER_POINT = {"discriminator": {"skills": 50}, "maml": {"tasks": 50}}

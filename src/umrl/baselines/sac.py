@@ -13,7 +13,7 @@ from umrl.rl.replay import Replay, empty_replay
 from umrl.rl.sac import SacState, init_sac, sac_update, sample_choice
 from umrl.settings import SacSettings
 
-CONTROL = SacSettings(width=256, polyak=0.005, learn_temperature=True)
+CONTROL = SacSettings(width=256, polyak=0.005, entropy=-1)
 MAX_REPLAY_STEPS = 100_000
 
 

@@ -45,7 +45,7 @@ class Scratch(eqx.Module):
         normalizer = jax.lax.cond(
             state.optimizer.count == 0, lambda: fit_normalizer(episodes), lambda: state.normalizer
         )
-        samples = make_samples(normalizer, episodes, rewards, self.settings.discount)
+        samples = make_samples(normalizer, episodes, rewards, self.settings)
         gradient = jax.grad(objective)(state.policy, samples)
         direction, optimizer = optax.scale_by_adam().update(gradient, state.optimizer)
         rate = self.rate * batch_share(episodes)

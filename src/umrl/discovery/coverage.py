@@ -23,18 +23,25 @@ class Grid(NamedTuple):
         return Grid(np.zeros(2, np.int32), np.ones(2, np.float32), np.zeros((), np.int32))
 
 
-def step_change(episodes: Episodes) -> np.ndarray:
-    """How far each observation moves in a step: the root mean square, [O]."""
-    changes = np.diff(np.asarray(episodes.path), axis=1)[np.asarray(episodes.valid)]
-    return np.sqrt((changes**2).sum(0) / max(1, len(changes)))
+def _pace(random: Episodes) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each observation's spread, its change in one step, and their ratio: its slowness."""
+    valid, path = np.asarray(random.valid), np.asarray(random.path, float)
+    if not valid.any():  # every simulation blew up at once, which the caller reports
+        valid = ~valid
+    spread = path[:, 1:][valid].std(0)
+    change = np.sqrt((np.diff(path, axis=1)[valid] ** 2).mean(0))
+    # What is fixed within an episode, such as a target, is not something to explore.
+    return spread, change, np.divide(spread, change, out=np.zeros_like(spread), where=change > 0)
+
+
+def fit_haze(random: Episodes, features: tuple[int, ...]) -> np.ndarray:
+    """A scale [O] in proportion to each step's change, equal to the slowest feature's spread."""
+    _, change, slowness = _pace(random)
+    return (change * slowness[list(features)].max()).astype(np.float32)
 
 
 def fit_grid(random: Episodes, features: tuple[int, ...]) -> Grid:
-    valid, path = np.asarray(random.valid), np.asarray(random.path, float)[..., features]
-    spread = path[:, 1:][valid].std(0)
-    change = step_change(random)[list(features)].astype(float)
-    # What is fixed within an episode, such as a target, is not something to explore.
-    slowness = np.divide(spread, change, out=np.zeros_like(spread), where=change > 0)
+    spread, _, slowness = (values[list(features)] for values in _pace(random))
     slowest = np.argsort(-slowness, kind="stable")[: np.clip((slowness > 0).sum(), 1, 2)]
     slowest = np.resize(np.sort(slowest), 2)
     cell = np.where(spread > 0, spread, 1)[slowest] / CELLS_PER_STD

@@ -1,8 +1,10 @@
 """DIAYN (Eysenbach et al., 2018): skills that a discriminator can tell apart by their states.
 
-One departure: the discriminator trains on states blurred by what a few random steps would
-change. A pose that is one step away then tells skills apart no better than chance, so they must
-differ in what takes time to change. `blur = 0` is the published method.
+As published, it is satisfied by any distinct poses, and its skills stop where they stand. Here
+the discriminator trains on blurred states, each observation blurred in proportion to what one
+random step changes it by. Poses then vanish, and skills must differ in what takes time to change.
+Skills that start alike would never show through the blur, so the discriminator is frozen at
+first, while its random weights send them different ways.
 """
 
 from dataclasses import dataclass
@@ -10,10 +12,11 @@ from dataclasses import dataclass
 import jax
 import jax.numpy as jnp
 import numpy as np
+import optax
 
 from umrl.discovery.discriminator import Discriminator, make_network, sample_one_hot
-from umrl.discovery.skills import Scales
-from umrl.interfaces import Array, Metrics
+from umrl.discovery.skills import Assessment, Scales
+from umrl.interfaces import Array
 from umrl.rl.networks import Mlp, Normalizer
 from umrl.rl.replay import Transitions
 from umrl.settings import DiscriminatorSettings
@@ -29,8 +32,9 @@ class Diayn:
         return self.settings.skills
 
     @property
-    def learning_rate(self) -> float:
-        return self.settings.learning_rate
+    def optimizer(self) -> optax.GradientTransformation:
+        rate, frozen = self.settings.learning_rate, self.settings.frozen_updates
+        return optax.adam(lambda updates: rate * (updates >= frozen))
 
     def init_model(self, rng: np.random.Generator) -> Mlp:
         return make_network(rng, self.features, self.settings)
@@ -40,7 +44,7 @@ class Diayn:
 
     def assess(
         self, model: Mlp, scales: Scales, batch: Transitions, skills: Array, key: Array
-    ) -> tuple[Array, tuple[Array, Metrics]]:
+    ) -> tuple[Array, Assessment]:
         """Cross-entropy on blurred states, and the reward log D(z|s') - log p(z).
 
         Without the prior's term no reward is positive, and ending an episode would pay.
@@ -48,15 +52,14 @@ class Diayn:
         discriminator = self.tasks(model, scales)
         noise = self._blur(scales) * jax.random.normal(key, batch.next_obs.shape)
         loss = -(discriminator.log_probs(batch.next_obs + noise) * skills).sum(-1).mean()
-        log_probs = discriminator.log_probs(batch.next_obs)
-        own = (log_probs * skills).sum(-1)
-        accuracy = (own >= log_probs.max(-1)).mean()
-        return loss, (own + np.log(self.skill_size), {"accuracy": accuracy})
+        log_probs = discriminator.log_probs(jnp.stack([batch.obs, batch.next_obs]))
+        before, reward = (log_probs * skills).sum(-1) + np.log(self.skill_size)
+        accuracy = (log_probs[1].argmax(-1) == skills.argmax(-1)).mean()
+        return loss, Assessment(reward, (before, reward), {"accuracy": accuracy})
 
     def tasks(self, model: Mlp, scales: Scales) -> Discriminator:
-        mean, std = scales.normalizer.mean, scales.normalizer.std
-        normalizer = Normalizer(mean, jnp.hypot(std, self._blur(scales)))
-        return Discriminator(model, normalizer, self.features)
+        spread = jnp.hypot(scales.normalizer.std, self._blur(scales))
+        return Discriminator(model, Normalizer(scales.normalizer.mean, spread), self.features)
 
     def _blur(self, scales: Scales) -> Array:
-        return self.settings.blur * scales.step_change
+        return self.settings.blur * scales.haze

@@ -12,7 +12,7 @@ import numpy as np
 import optax
 from jax.tree_util import Partial
 
-from umrl.discovery.coverage import Grid, coverage, fit_grid, step_change
+from umrl.discovery.coverage import Grid, coverage, fit_grid, fit_haze
 from umrl.envs.rollout import Env, random_episodes, rollout, tally
 from umrl.interfaces import Array, Discovered, EnvSpec, Episodes, Metrics, TaskFamily
 from umrl.rl.networks import Mlp, Normalizer, fit_normalizer
@@ -23,7 +23,14 @@ from umrl.settings import SkillSettings
 
 class Scales(NamedTuple):
     normalizer: Normalizer  # of the replay buffer
-    step_change: Array  # [O], under random actions
+    haze: Array  # [O]: large for what random actions change quickly
+
+
+class Assessment(NamedTuple):
+    rewards: Array
+    # What staying at obs, and at next_obs, would earn each step; zeros if the method cannot say.
+    standing: tuple[Array, Array]
+    metrics: Metrics
 
 
 class SkillMethod(Protocol):
@@ -36,7 +43,7 @@ class SkillMethod(Protocol):
     def skill_size(self) -> int: ...
 
     @property
-    def learning_rate(self) -> float: ...
+    def optimizer(self) -> optax.GradientTransformation: ...
 
     def init_model(self, rng: np.random.Generator) -> Any: ...
 
@@ -44,8 +51,8 @@ class SkillMethod(Protocol):
 
     def assess(
         self, model: Any, scales: Scales, batch: Transitions, skills: Array, key: Array
-    ) -> tuple[Array, tuple[Array, Metrics]]:
-        """The model's loss, then each transition's reward and the metrics, in one pass."""
+    ) -> tuple[Array, Assessment]:
+        """The model's loss, and each transition's reward."""
 
     def tasks(self, model: Any, scales: Scales) -> TaskFamily: ...
 
@@ -88,7 +95,7 @@ class SkillDiscovery:
         model = method.init_model(rng)
         rounds = math.ceil(settings.replay_steps / (settings.episodes * spec.horizon))
         return SkillState(
-            Learned(sac, model, jax.jit(optax.adam(method.learning_rate).init)(model)),
+            Learned(sac, model, jax.jit(method.optimizer.init)(model)),
             Scales(Normalizer.identity(spec.obs_size), np.zeros(spec.obs_size, np.float32)),
             empty_replay(spec, rounds * settings.episodes, method.skill_size),
             Grid.blank(),
@@ -97,18 +104,21 @@ class SkillDiscovery:
     def advance(
         self, state: SkillState, env: Env, index: int, rng: np.random.Generator
     ) -> tuple[SkillState, Metrics]:
-        count, grid, change = self.settings.episodes, state.grid, state.scales.step_change
+        count, grid, haze = self.settings.episodes, state.grid, state.scales.haze
         skills = self.method.sample_skills(rng, count)
         if index == 0:
             episodes = random_episodes(env, count, rng)
-            grid, change = fit_grid(episodes, self.method.features), step_change(episodes)
+            grid, haze = (
+                fit_grid(episodes, self.method.features),
+                fit_haze(episodes, self.method.features),
+            )
         else:
             actor = Partial(Skills.__call__, self.discovered(state).skills, skills)
             episodes = rollout(env, actor, (count,), rng)
         cost = tally(episodes)
         updates = math.ceil(cost["env_steps"] * self.settings.updates_per_step)
         replay, normalizer = _store(state.replay, episodes, skills)
-        scales = Scales(normalizer, change)
+        scales = Scales(normalizer, haze)
         learned, metrics = train_chunk(
             self, state.learned, scales, replay, updates, rng.integers(2**31)
         )
@@ -134,6 +144,15 @@ def _store(replay: Replay, episodes: Episodes, skills: Array) -> tuple[Replay, N
     return replay, fit_normalizer(replay.episodes)
 
 
+def shaped_rewards(assessment: Assessment, terminated: Array, discount: float) -> Array:
+    """Shaping by the value of standing still (Ng et al., 1999), which keeps the best policy.
+
+    The critics then learn only what moving adds, without waiting for values to propagate.
+    """
+    here, there = (rate / (1 - discount) for rate in assessment.standing)
+    return assessment.rewards + discount * jnp.where(terminated, 0, there) - here
+
+
 def update(
     trainer: SkillDiscovery,
     learned: Learned,
@@ -144,15 +163,16 @@ def update(
 ) -> tuple[Learned, Metrics]:
     """Rewards come from the present model, never from the time a step was taken."""
     method, (model_key, sac_key) = trainer.method, jax.random.split(key)
-    gradient, (rewards, metrics) = jax.grad(method.assess, has_aux=True)(
+    gradient, assessment = jax.grad(method.assess, has_aux=True)(
         learned.model, scales, batch, skills, model_key
     )
-    change, optimizer = optax.adam(method.learning_rate).update(gradient, learned.model_optimizer)
+    change, optimizer = method.optimizer.update(gradient, learned.model_optimizer)
     inputs = partial(Skills(learned.sac.actor, scales.normalizer).inputs, skills)
     batch = batch._replace(obs=inputs(batch.obs), next_obs=inputs(batch.next_obs))
+    rewards = shaped_rewards(assessment, batch.terminated, trainer.settings.discount)
     sac, sac_metrics = sac_update(learned.sac, batch, rewards, sac_key, trainer.settings)
     learned = Learned(sac, optax.apply_updates(learned.model, change), optimizer)
-    return learned, metrics | sac_metrics | {"skill_reward": rewards.mean()}
+    return learned, assessment.metrics | sac_metrics | {"skill_reward": assessment.rewards.mean()}
 
 
 @partial(jax.jit, static_argnums=0)
@@ -170,4 +190,5 @@ def train_chunk(
         batch = replay.transitions(rows, steps)
         return update(trainer, learned, scales, batch, replay.notes[rows], key)
 
-    return replay.train(step, learned, updates, trainer.settings.batch, jax.random.key(seed))
+    key = jax.random.key(seed)
+    return replay.train(step, learned, updates, trainer.settings.batch, key)

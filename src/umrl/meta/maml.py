@@ -98,7 +98,11 @@ def outer_step(
 
 @partial(jax.jit, static_argnums=4)
 def _digest(
-    family: TaskFamily, tasks: Array, normalizer: Normalizer, episodes: Episodes, discount: float
+    family: TaskFamily,
+    tasks: Array,
+    normalizer: Normalizer,
+    episodes: Episodes,
+    settings: MamlSettings,
 ) -> tuple[Samples, Array]:
     """Each task's samples from a pool [E] or from its own episodes [K, E], and the mean return."""
     label = label_pool if episodes.valid.ndim == 2 else label_each
@@ -107,7 +111,7 @@ def _digest(
     if family.invented:
         # log D is never positive, so falling over would otherwise be the best thing to do.
         rewards -= rewards.min((1, 2), keepdims=True, where=episodes.valid, initial=0)
-    samples = jax.lax.map(lambda x: make_samples(normalizer, *x, discount), (episodes, rewards))
+    samples = jax.lax.map(lambda x: make_samples(normalizer, *x, settings), (episodes, rewards))
     return samples, mean_return
 
 
@@ -147,7 +151,7 @@ class Maml:
         digest = partial(_digest, family, tasks, state.normalizer)
 
         taken.append(rollout(env, Partial(_act, state), (settings.episodes,), rng))
-        samples, before = digest(taken[-1], settings.discount)
+        samples, before = digest(taken[-1], settings)
         policies = jax.tree.map(lambda x: np.broadcast_to(x, (len(tasks), *x.shape)), state.policy)
         inner = []
         for count in [settings.episodes] * (settings.inner_steps - 1) + [settings.outer_episodes]:
@@ -155,7 +159,7 @@ class Maml:
             policies = _adapt_each(policies, samples, settings.inner_rate)
             actor = Partial(_act_each, policies, state.normalizer)
             taken.append(rollout(env, actor, (len(tasks), count), rng))
-            samples, after = digest(taken[-1], settings.discount)
+            samples, after = digest(taken[-1], settings)
 
         picks = [self._pick(rng, batch) for batch in [*inner, samples]]
         policy, metrics = outer_step(state.policy, inner, samples, picks, settings)
@@ -199,7 +203,7 @@ class MamlLearner(eqx.Module):
 
     def update(self, state: Adapted, episodes: Episodes, rewards: Array) -> Adapted:
         settings, share = self.settings, batch_share(episodes)
-        samples = make_samples(self.initial.normalizer, episodes, rewards, settings.discount)
+        samples = make_samples(self.initial.normalizer, episodes, rewards, settings)
         policy = jax.lax.cond(
             state.updates < settings.inner_steps,
             lambda: inner_step(state.policy, samples, share * settings.inner_rate),

@@ -2,6 +2,7 @@
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from umrl.interfaces import Array
 from umrl.rl.networks import moments
@@ -16,11 +17,17 @@ def returns_to_go(rewards: Array, discount: float) -> Array:
     return jax.lax.scan(step, jnp.zeros_like(rewards[:, 0]), rewards.T, reverse=True)[1].T
 
 
-def linear_baseline(obs: Array, returns: Array, valid: Array) -> Array:
-    """Ridge regression on the observation, its square and a cubic in time (Duan et al., 2016)."""
+def linear_baseline(obs: Array, rewards: Array, returns: Array, valid: Array) -> Array:
+    """Ridge regression on the observation, its square and a cubic in time (Duan et al., 2016).
+
+    It also has the previous reward times that cubic. Where the reward depends on a slow state,
+    such as a position, that explains most of the return.
+    """
     time = jnp.arange(valid.shape[1]) / valid.sum(1).max().clip(1)
-    powers = (2 * time.clip(0, 1)[:, None] - 1) ** jnp.arange(4)
-    features = jnp.concatenate([obs, obs**2, jnp.broadcast_to(powers, (*valid.shape, 4))], -1)
+    cubic = jnp.broadcast_to((2 * time.clip(0, 1)[:, None] - 1) ** np.arange(4), (*valid.shape, 4))
+    opening = jnp.broadcast_to(moments(rewards[:, 0], valid[:, 0])[0], (len(rewards), 1))
+    previous = jnp.concatenate([opening, rewards[:, :-1]], 1)
+    features = jnp.concatenate([obs, obs**2, cubic, previous[..., None] * cubic], -1)
     features = jnp.where(valid[..., None], features, 0).reshape(valid.size, -1)
     gram = features.T @ features
     # Scaling to a unit diagonal makes one ridge enough to keep float32 well conditioned.
@@ -31,9 +38,9 @@ def linear_baseline(obs: Array, returns: Array, valid: Array) -> Array:
 
 
 def advantages(
-    obs: Array, rewards: Array, valid: Array, terminated: Array, discount: float
+    obs: Array, rewards: Array, valid: Array, terminated: Array, discount: float, trace_decay: float
 ) -> Array:
-    """Standardised over the real steps, and zero on padding. `obs` is normalised.
+    """GAE (Schulman et al., 2016), standardised over the real steps. `obs` is normalised.
 
     An episode shorter than the longest goes on with no reward if it terminated, and with the
     mean reward if it was only cut short. So a constant in the reward matters only at endings.
@@ -44,6 +51,8 @@ def advantages(
     centred = jnp.where(valid | over, rewards - mean, 0)
     centred /= jnp.abs(centred).max().clip(1e-36)  # so that squares fit in float32
     returns = returns_to_go(centred, discount)
-    residuals = returns - linear_baseline(obs, returns, valid)
-    mean, std = moments(residuals, valid)
-    return jnp.where(valid & (std > 0), (residuals - mean) / std, 0)
+    values = jnp.where(valid, linear_baseline(obs, centred, returns, valid), returns)
+    errors = centred + discount * jnp.pad(values[:, 1:], ((0, 0), (0, 1))) - values
+    estimates = returns_to_go(jnp.where(valid, errors, 0), discount * trace_decay)
+    mean, std = moments(estimates, valid)
+    return jnp.where(valid & (std > 0), (estimates - mean) / std, 0)

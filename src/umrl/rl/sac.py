@@ -57,7 +57,7 @@ def critic_loss(critics: Critics, batch: Transitions, targets: Array) -> Array:
 
 
 def actor_loss(
-    params: tuple[Mlp, Array], critics: Critics, obs: Array, noise: Array, learn_temperature: bool
+    params: tuple[Mlp, Array], critics: Critics, obs: Array, noise: Array, settings: SacSettings
 ) -> tuple[Array, Array]:
     """The loss of the actor and of the log temperature, and the entropy."""
     actor, log_temperature = params
@@ -65,8 +65,8 @@ def actor_loss(
     temperature = jax.lax.stop_gradient(jnp.exp(log_temperature))
     loss = (temperature * log_prob - values(critics, obs, choices).min(0)).mean()
     entropy = jax.lax.stop_gradient(-log_prob.mean())
-    if learn_temperature:
-        loss += log_temperature * (entropy + noise.shape[-1])
+    if settings.learn_temperature:
+        loss += log_temperature * (entropy - settings.entropy * noise.shape[-1])
     return loss, entropy
 
 
@@ -85,7 +85,7 @@ def sac_update(
 
     params = (state.actor, state.log_temperature)
     gradient, entropy = jax.grad(actor_loss, has_aux=True)(
-        params, critics, batch.obs, noise[1], settings.learn_temperature
+        params, critics, batch.obs, noise[1], settings
     )
     change, actor_optimizer = adam.update(gradient, state.actor_optimizer)
     actor, log_temperature = optax.apply_updates(params, change)

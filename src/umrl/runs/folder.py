@@ -39,7 +39,8 @@ class Stage:
             lines = self.metrics.read_bytes().splitlines()
             if len(lines) < rounds:
                 raise ValueError(f"it has {len(lines)} of {rounds} lines")
-            return [dict(json.loads(line)) for line in lines[:rounds]]
+            rows = [json.loads(line) for line in lines[:rounds]]
+            return [row | {"env_steps": int(row["env_steps"])} for row in rows]
 
     def finished(self) -> bool:
         """Whether the checkpoint was the last of its budget."""

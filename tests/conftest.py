@@ -1,0 +1,30 @@
+import shutil
+
+import pytest
+from hypothesis import settings
+
+import umrl
+
+settings.register_profile("quick", derandomize=True, deadline=None, max_examples=25, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session")
+def smoke_run(tmp_path_factory):
+    """A finished run on point, which tests must not change."""
+    out = tmp_path_factory.mktemp("smoke") / "run"
+    umrl.train("point", out=out, preset="smoke", progress=False)
+    return out
+
+
+@pytest.fixture
+def run_copy(smoke_run, tmp_path):
+    return shutil.copytree(smoke_run, tmp_path / "run")
+
+
+@pytest.fixture(scope="session")
+def goal_learner(tmp_path_factory):
+    """MAML after a few seconds on the hand-designed point goals."""
+    out = tmp_path_factory.mktemp("goal") / "run"
+    maml = {"tasks": 10, "episodes": 20, "outer_episodes": 10, "width": 32}
+    return umrl.train("point", out=out, tasks="goal", meta_steps=700_000, maml=maml, progress=False)
