@@ -46,11 +46,11 @@ class EnvSpec:
             )
 
     def to_action(self, choice: Array) -> Array:
-        low, high = np.float32(self.action_low), np.float32(self.action_high)
+        low, high = np.array([self.action_low, self.action_high], np.float32)
         return (choice * ((high - low) / 2) + (high + low) / 2).clip(low, high)
 
     def to_choice(self, action: Array) -> Array:
-        low, high = np.float32(self.action_low), np.float32(self.action_high)
+        low, high = np.array([self.action_low, self.action_high], np.float32)
         return (action - (high + low) / 2) / np.where(high > low, (high - low) / 2, 1)
 
 

@@ -46,9 +46,9 @@ class DiscriminatorSettings(Group):
     """units in each of two hidden layers"""
     learning_rate: Positive = 1e-3
     """Adam's step size"""
-    blur: Annotated[float, Field(ge=0, le=1000)] = 4.0
+    blur: Annotated[float, Field(ge=0, le=1000)] = 0.3
     """DIAYN's noise on the slowest observation, in standard deviations of random actions"""
-    frozen_updates: Annotated[int, Field(ge=0, le=10**9)] = 8000
+    frozen_updates: Annotated[int, Field(ge=0, le=10**9)] = 0
     """SAC updates before DIAYN's discriminator starts to learn"""
 
 
@@ -78,6 +78,8 @@ class SkillSettings(SacSettings):
     """episodes a round"""
     updates_per_step: Annotated[float, Field(gt=0, le=100)] = 0.025
     """SAC updates for each environment step"""
+    shaping: bool = False
+    """shape the reward by the value of standing still; it suits a large blur"""
     replay_steps: Steps = 200_000
     """size of the replay buffer, rounded up to whole rounds"""
 
@@ -89,11 +91,11 @@ class MamlSettings(Group):
     """tasks an iteration"""
     episodes: Annotated[int, Field(ge=2, le=10_000)] = 20
     """episodes an inner step, in training and when adapting"""
-    outer_episodes: Annotated[int, Field(ge=2, le=10_000)] = 20
+    outer_episodes: Annotated[int, Field(ge=2, le=10_000)] = 10
     """post-update episodes a task"""
     inner_steps: Annotated[int, Field(ge=1, le=100)] = 1
     """inner steps in training"""
-    inner_rate: Positive = 0.03
+    inner_rate: Positive = 0.01
     """step size of an inner step"""
     first_order: bool = False
     """leave out the derivative through the inner steps"""
@@ -101,15 +103,17 @@ class MamlSettings(Group):
     """trust region of the outer step"""
     curvature_share: Fraction = 0.1
     """share of the steps that conjugate gradients use"""
-    adapt_kl: Positive = 0.05
-    """trust region of the updates that follow the trained inner steps when adapting"""
+    extra_steps: Annotated[int, Field(ge=0)] = 0
+    """further gradient steps when adapting, each half the last; 2 with --tasks"""
+    adapt_kl: Positive = 0.1
+    """trust region of the updates that follow the gradient steps when adapting"""
     width: Width = 64
     """units in each of two hidden layers"""
     noise: Positive = 1.0
     """the policy's first standard deviation, as a share of half the action range"""
     discount: Fraction = 0.99
     """discount per step"""
-    trace_decay: Annotated[float, Field(ge=0, le=1)] = 0.95
+    trace_decay: Annotated[float, Field(ge=0, le=1)] = 0.9
     """lambda of generalised advantage estimation"""
     stop_window: Annotated[int, Field(ge=2)] = 50
     """iterations in each of the two windows that the stop compares"""
@@ -184,22 +188,22 @@ class EvaluationSettings(Group):
 BUDGETS = {
     "smoke": {"other": (10_000, 20_000)},
     "standard": {
-        "point": (400_000, 6_000_000),
-        "cheetah": (4_000_000, 24_000_000),
-        "ant": (4_000_000, 20_000_000),
-        "other": (400_000, 3_000_000),
+        "point": (300_000, 3_000_000),
+        "cheetah": (2_400_000, 8_000_000),
+        "ant": (2_400_000, 8_000_000),
+        "other": (400_000, 4_000_000),
     },
     "paper": {"point": (50_000, 51_000_000), "other": (10_000_000, 67_200_000)},
 }
 SIZES: dict[str, dict[str, Any]] = {
     "smoke": {
-        "discriminator": {"skills": 4, "width": 16, "blur": 0.5, "frozen_updates": 0},
+        "discriminator": {"skills": 4, "width": 16},
         "skills": {"width": 16, "batch": 32, "episodes": 8, "replay_steps": 2000},
         "maml": {"tasks": 4, "episodes": 4, "outer_episodes": 4, "width": 16},
     },
     "standard": {},
     "paper": {
-        "discriminator": {"width": 300, "learning_rate": 3e-4, "blur": 0, "frozen_updates": 0},
+        "discriminator": {"width": 300, "learning_rate": 3e-4, "blur": 0},
         "skills": {
             "width": 300,
             "batch": 128,
@@ -212,7 +216,17 @@ SIZES: dict[str, dict[str, Any]] = {
         "maml": {"width": 300, "inner_rate": 0.1, "trace_decay": 1, "outer_episodes": 20},
     },
 }
-PAPER_POINT = {"discriminator": {"skills": 50}, "maml": {"tasks": 50}}
+# A legged body has endless room and many poses, so its skills must be pushed to travel.
+LEGGED = {
+    "discriminator": {"blur": 4, "frozen_updates": 8000},
+    "skills": {"shaping": True},
+    "maml": {"tasks": 10, "outer_episodes": 15, "inner_rate": 0.1, "noise": 0.5, "max_kl": 0.02},
+}
+TUNED: dict[tuple[str, str], dict[str, Any]] = {
+    ("standard", "cheetah"): LEGGED,
+    ("standard", "ant"): LEGGED,
+    ("paper", "point"): {"discriminator": {"skills": 50}, "maml": {"tasks": 50}},
+}
 SMOKE_EVALUATION = {"count": 4, "episodes": 8}
 
 Model = TypeVar("Model", bound=Group)
@@ -223,14 +237,17 @@ def resolve(env: str, given: Mapping[str, Any]) -> Settings:
     preset = str(given.get("preset", "standard"))
     budgets = BUDGETS.get(preset, BUDGETS["standard"])  # validation names a bad preset
     discovery_steps, meta_steps = budgets.get(env, budgets["other"])
+    designed = given.get("tasks") is not None
     defaults = {
         "env": env,
-        "discover": None if given.get("tasks") is not None else "diayn",
+        "discover": None if designed else "diayn",
+        # They pay on tasks like those of training, and overshoot on others.
+        "maml.extra_steps": 2 if designed else 0,
         "discovery_steps": discovery_steps,
         "meta_steps": meta_steps,
     }
-    paper_point = PAPER_POINT if (preset, env) == ("paper", "point") else {}
-    settings = validate(Settings, merge(defaults, SIZES.get(preset, {}), paper_point, given))
+    tuned = TUNED.get((preset, env), {})
+    settings = validate(Settings, merge(defaults, SIZES.get(preset, {}), tuned, given))
     if settings.discovery_seed is None:
         return settings.model_copy(update={"discovery_seed": settings.seed})
     return settings
@@ -263,7 +280,7 @@ def fields(model: type[Group], prefix: str = "") -> Iterator[tuple[str, FieldInf
 
 
 def flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    flat = {}
+    flat: dict[str, Any] = {}
     for name, value in values.items():
         if isinstance(value, Mapping):
             flat |= flatten(value, f"{prefix}{name}.")

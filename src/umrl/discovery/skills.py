@@ -169,7 +169,9 @@ def update(
     change, optimizer = method.optimizer.update(gradient, learned.model_optimizer)
     inputs = partial(Skills(learned.sac.actor, scales.normalizer).inputs, skills)
     batch = batch._replace(obs=inputs(batch.obs), next_obs=inputs(batch.next_obs))
-    rewards = shaped_rewards(assessment, batch.terminated, trainer.settings.discount)
+    rewards = assessment.rewards
+    if trainer.settings.shaping:
+        rewards = shaped_rewards(assessment, batch.terminated, trainer.settings.discount)
     sac, sac_metrics = sac_update(learned.sac, batch, rewards, sac_key, trainer.settings)
     learned = Learned(sac, optax.apply_updates(learned.model, change), optimizer)
     return learned, assessment.metrics | sac_metrics | {"skill_reward": assessment.rewards.mean()}

@@ -55,7 +55,7 @@ class GymEnv:
                 if self._own_reward:
                     rewards[i] = np.asarray(reward).item()
         extras = {"reward": rewards} if self._own_reward else {}
-        return Step(obs, terminated, truncated, ~np.isfinite(obs).all(1), extras)
+        return Step(obs, terminated, truncated, np.asarray(~np.isfinite(obs).all(1)), extras)
 
     def _grow(self, count: int) -> None:
         while len(self._envs) < count:

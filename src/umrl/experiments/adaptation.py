@@ -27,7 +27,7 @@ class Adaptation:
         self._lowest, self._highest = np.full((2, tasks), np.inf), np.full((2, tasks), -np.inf)
 
     @property
-    def signal(self) -> np.ndarray:
+    def signal(self) -> Array:
         """For each task, whether its rewards have differed at all."""
         return (self._highest > self._lowest).any(0)
 

@@ -102,7 +102,8 @@ class Agent:
     def _start_piece(self) -> None:
         self._piece = Episodes.blank(self._spec, 1, 1)
         self._rewards = np.zeros(self._piece.valid.shape)
-        self._steps, self._explored = 0, False
+        self._steps: int = 0
+        self._explored: bool = False
 
     def _end_piece(self) -> None:
         piece, rewards, steps, explored = self._piece, self._rewards, self._steps, self._explored

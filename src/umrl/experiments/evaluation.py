@@ -141,7 +141,7 @@ def _run_scratch(
 
 def _held(curve: Curve, marks: list[int]) -> Curve:
     """The same result at every mark, for a control that takes no episodes."""
-    after, shown = (dict.fromkeys(marks, values[0]) for values in (curve.after, curve.shown))
+    after, shown = dict.fromkeys(marks, curve.after[0]), dict.fromkeys(marks, curve.shown[0])
     return curve._replace(after=after, shown=shown)
 
 
@@ -165,7 +165,7 @@ def _score(title: str, curves: dict[int, Curve], ours: Curve, test: Bench) -> di
 
 
 def _pictures(learner: TrainedLearner, ours: Curve, test: Bench) -> dict[str, Any]:
-    """What the report draws: paths before and after adapting, and tasks in the test tasks' space."""
+    """What the report draws: paths before and after adapting, and the outcomes of tasks."""
     family, names = test.family, learner.spec.obs_names
     axes = len(family.axes) if family else min(2, len(names))
     before, after = (thin(ours.shown[n].path[..., :axes]) for n in (0, max(ours.shown)))

@@ -34,7 +34,11 @@ def survey(discovered: Discovered, spec: EnvSpec) -> dict[str, Any]:
     """Paths on the coverage plane, and a warning if the skills do not differ there."""
     plane = np.asarray(discovered.plane)
     axes = [spec.obs_names[i] for i in plane]
-    found = {"axes": axes, "paths": thin(best_episodes(discovered).path[..., plane]), "warning": ""}
+    found: dict[str, Any] = {
+        "axes": axes,
+        "paths": thin(best_episodes(discovered).path[..., plane]),
+        "warning": "",
+    }
     if discovered.experience_skills is None:
         return found
     experience = jax.device_get(discovered.experience)

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import equinox as eqx
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax.tree_util import Partial
 
@@ -75,7 +76,9 @@ def outer_step(
     settings: MamlSettings,
 ) -> tuple[GaussianPolicy, Metrics]:
     """Samples are [K, N]. `picks` holds the indices [K, n] of each that measure the curvature."""
-    gradients, old = jax.lax.map(lambda x: meta_gradient(policy, *x, settings), (inner, outer))
+    gradients, old = jax.lax.map(
+        lambda x: meta_gradient(policy, x[0], x[1], settings), (inner, outer)
+    )
     *few_inner, few_outer = (
         jax.tree.map(lambda x, rows=rows: jax.vmap(lambda x, rows: x[rows])(x, rows), samples)
         for samples, rows in zip([*inner, outer], picks, strict=True)
@@ -111,13 +114,15 @@ def _digest(
     if family.invented:
         # log D is never positive, so falling over would otherwise be the best thing to do.
         rewards -= rewards.min((1, 2), keepdims=True, where=episodes.valid, initial=0)
-    samples = jax.lax.map(lambda x: make_samples(normalizer, *x, settings), (episodes, rewards))
+    samples = jax.lax.map(
+        lambda x: make_samples(normalizer, x[0], x[1], settings), (episodes, rewards)
+    )
     return samples, mean_return
 
 
 @jax.jit
 def _adapt_each(policies: GaussianPolicy, samples: Samples, rate: float) -> GaussianPolicy:
-    return jax.lax.map(lambda x: inner_step(*x, rate), (policies, samples))
+    return jax.lax.map(lambda x: inner_step(x[0], x[1], rate), (policies, samples))
 
 
 def _act(state: MamlState, obs: Array, noise: Array) -> Array:
@@ -183,10 +188,17 @@ class Maml:
 class Adapted(NamedTuple):
     policy: GaussianPolicy
     updates: Array
+    on_trial: Array  # `policy` came from a gradient step, which its first batch must bear out
+    to_beat: Array  # the mean return before that step
+    fallback: GaussianPolicy  # the trust-region step that could have been taken instead
 
 
 class MamlLearner(eqx.Module):
-    """Takes the inner steps that it was trained for, then trust-region steps for ever."""
+    """Takes the gradient steps that it was trained for, then trust-region steps for ever.
+
+    A reward unlike the training tasks can make a gradient step overshoot by far. If the next
+    batch does worse, that step is taken back, and only trust-region steps follow.
+    """
 
     initial: MamlState
     settings: MamlSettings = eqx.field(static=True)
@@ -196,7 +208,8 @@ class MamlLearner(eqx.Module):
         return self.settings.episodes
 
     def start(self, rng: np.random.Generator) -> Adapted:
-        return Adapted(self.initial.policy, np.zeros((), np.int32))
+        policy, worst = self.initial.policy, np.asarray(-np.inf, np.float32)
+        return Adapted(policy, np.zeros((), np.int32), np.ones((), bool), worst, policy)
 
     def act(self, state: Adapted, obs: Array, noise: Array) -> Array:
         return _act(self.initial._replace(policy=state.policy), obs, noise)
@@ -204,12 +217,18 @@ class MamlLearner(eqx.Module):
     def update(self, state: Adapted, episodes: Episodes, rewards: Array) -> Adapted:
         settings, share = self.settings, batch_share(episodes)
         samples = make_samples(self.initial.normalizer, episodes, rewards, settings)
-        policy = jax.lax.cond(
-            state.updates < settings.inner_steps,
-            lambda: inner_step(state.policy, samples, share * settings.inner_rate),
-            lambda: natural_step(state.policy, samples, share**2 * settings.adapt_kl),
+        mean_return = rewards.sum() / (episodes.lengths > 0).sum().clip(1)
+        extra_steps = (state.updates + 1 - settings.inner_steps).clip(0)
+        rate = share * settings.inner_rate * 0.5**extra_steps
+        bold = inner_step(state.policy, samples, rate)
+        careful = natural_step(state.policy, samples, share**2 * settings.adapt_kl)
+
+        failed = state.on_trial & (mean_return < state.to_beat)
+        on_trial = state.on_trial & ~failed & (extra_steps <= settings.extra_steps)
+        policy = jax.tree.map(
+            lambda *x: jnp.select([failed, on_trial], x[:2], x[2]), state.fallback, bold, careful
         )
-        return Adapted(policy, state.updates + 1)
+        return Adapted(policy, state.updates + 1, on_trial, mean_return, careful)
 
 
 def natural_step(policy: GaussianPolicy, samples: Samples, max_kl: Array) -> GaussianPolicy:

@@ -43,7 +43,7 @@ def _draw_paths(axes: Axes, paths: np.ndarray, names: list[str]) -> np.ndarray:
     colours = colormaps["turbo"](np.linspace(0.05, 0.95, len(paths)))
     for path, colour in zip(paths, colours, strict=True):
         axes.plot(*path.T, color=colour, linewidth=1, alpha=0.8)
-    axes.scatter(*paths[:, -1].T, color=colours, s=14, zorder=3)
+    axes.scatter(paths[:, -1, 0], paths[:, -1, 1], color=colours, s=14, zorder=3)
     axes.set(xlabel=names[0], ylabel=names[1])
     return colours
 
@@ -68,7 +68,9 @@ def paths(pictures: dict[str, Any]) -> str:
     for axes, moment in zip(panels, ("before", "after"), strict=True):
         colours = _draw_paths(axes, np.array(pictures[moment])[order], pictures["path_axes"])
         if pictures.get("goals"):
-            axes.scatter(*tasks[order].T, color=colours, marker="x", s=45, zorder=4)
+            axes.scatter(
+                tasks[order, 0], tasks[order, 1], color=colours, marker="x", s=45, zorder=4
+            )
         axes.set_title(f"{moment} adapting")
     return _data_url(figure)
 

@@ -72,7 +72,7 @@ def read_json(path: Path) -> Any:
 def write_tree(path: Path, tree: Any, notes: dict[str, Any]) -> None:
     """A pytree's arrays, each under its path in the tree, with a checksum."""
     arrays = {name: np.asarray(leaf, order="C") for name, leaf in _named_leaves(tree).items()}
-    checksums = {name: zlib.crc32(array) for name, array in arrays.items()}
+    checksums = {name: zlib.crc32(array.data) for name, array in arrays.items()}
     write_bytes(path, save(arrays, {"umrl": json.dumps({"crc32": checksums, **notes})}))
 
 
@@ -90,7 +90,7 @@ def read_tree(path: Path, like: Tree) -> Tree:
             array = file.get_tensor(name)
             if (array.shape, array.dtype) != (expected.shape, expected.dtype):
                 raise ValueError(f"{name} does not fit the run's settings")
-            if zlib.crc32(array) != checksums[name]:
+            if zlib.crc32(array.data) != checksums[name]:
                 raise ValueError(f"{name} fails its checksum")
             leaves.append(array)
     return jax.tree.unflatten(jax.tree.structure(like), leaves)
