@@ -100,7 +100,7 @@ def test_the_gauss_newton_product_is_the_hessian_of_the_kl():
 def test_conjugate_gradients_solve_a_small_system(seed):
     root, target = rng(seed).normal(size=(4, 4)), rng(seed + 1).normal(size=4)
     matrix = root @ root.T + np.eye(4)
-    solution, size = _solve(matrix, target)
+    solution, size = map(np.asarray, _solve(matrix, target))
     np.testing.assert_allclose(solution, np.linalg.solve(matrix, target), atol=1e-4)
     assert size == pytest.approx(solution @ matrix @ solution, rel=1e-3)
 

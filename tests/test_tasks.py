@@ -72,8 +72,8 @@ def test_a_user_function_sees_names_and_nothing_after_its_ending():
 
     def reward(obs, action, next_obs):
         seen.append((obs["x"], next_obs[0], (next_obs - obs).sum()))
-        next_obs[:] = 99
-        return next_obs["y"]
+        obs[:] = 99
+        return obs.copy()["y"]
 
     task = UserTask(("x", "y"), reward, ends=lambda obs, action, next_obs: next_obs["x"] == 2)
     episodes, rewards = task(along([0, 0], [1, 0], [2, 0], [3, 0]))

@@ -14,6 +14,7 @@ from pydantic.fields import FieldInfo
 
 from umrl.errors import UmrlError
 
+MAX_HORIZON = 10_000
 Count = Annotated[int, Field(ge=1, le=10_000)]
 Steps = Annotated[int, Field(ge=1)]
 Width = Annotated[int, Field(ge=1, le=4096)]
@@ -31,7 +32,7 @@ class Group(BaseModel):
 class SimSettings(Group):
     """the simulator"""
 
-    horizon: Count | None = None
+    horizon: Annotated[int, Field(ge=1, le=MAX_HORIZON)] | None = None
     """steps an episode; unset, the environment's own limit"""
     integrator: Literal["implicitfast", "rk4"] | None = None
     """for cheetah and ant; unset, cheetah keeps its file's and ant uses implicitfast"""

@@ -30,12 +30,16 @@ class SacLearner(eqx.Module):
     episodes: int = eqx.field(static=True)  # how many it will be given
     settings: SacSettings = eqx.field(static=True, default=CONTROL)
 
+    @property
+    def capacity(self) -> int:
+        return min(self.episodes, MAX_REPLAY_STEPS // self.spec.horizon)
+
     def start(self, rng: np.random.Generator) -> SacLearnerState:
         spec = self.spec
         return SacLearnerState(
             init_sac(rng, spec.obs_size, spec.action_size, self.settings),
             Normalizer.identity(spec.obs_size),
-            empty_replay(spec, min(self.episodes, MAX_REPLAY_STEPS // spec.horizon), spec.horizon),
+            empty_replay(spec, self.capacity, spec.horizon),
             rng.integers(2**31, dtype=np.int32),
         )
 

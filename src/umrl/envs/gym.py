@@ -12,6 +12,7 @@ import numpy as np
 from umrl.envs.rollout import Step
 from umrl.errors import UmrlError, describe
 from umrl.interfaces import EnvSpec
+from umrl.settings import MAX_HORIZON
 from umrl.usercode import load_function, names_code
 
 MAX_OBSERVATIONS = 1000
@@ -103,6 +104,10 @@ def _spec(env: Any, horizon: int | None) -> EnvSpec:
     horizon = horizon or (env.spec and env.spec.max_episode_steps)
     if not horizon:
         raise UmrlError("the environment has no time limit; give one with --sim.horizon")
+    if horizon > MAX_HORIZON:
+        raise UmrlError(
+            f"the time limit {horizon} is over {MAX_HORIZON}; lower it with --sim.horizon"
+        )
     low, high = (tuple(bound.ravel().tolist()) for bound in (actions.low, actions.high))
     return EnvSpec(tuple(f"obs_{i}" for i in range(size)), low, high, horizon)
 

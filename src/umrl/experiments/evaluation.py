@@ -74,6 +74,9 @@ def evaluate(
     simulator = learner.run.simulator(env, own_reward=family is None)
     batch = learner.core.episodes_per_update
     simulator.spec.check_size(max(asked.count, TUNING_TASKS) * batch, "count")
+    sac = SacLearner(simulator.spec, asked.episodes)
+    if asked.sac:
+        simulator.spec.check_size(asked.count * sac.capacity, "count, episodes")
 
     headline = sorted({max(1, asked.episodes // 4), asked.episodes})
     early = [batch * updates for updates in (0, 1, 2, 3) if batch * updates < asked.episodes]
@@ -94,8 +97,7 @@ def evaluate(
         ),
     }
     if asked.sac:
-        sac = test.run("SAC", SacLearner(simulator.spec, asked.episodes), marks)
-        methods["SAC"] = dict.fromkeys(marks, sac)
+        methods["SAC"] = dict.fromkeys(marks, test.run("SAC", sac, marks))
 
     evaluation = {
         "family": name or "the environment's own reward",

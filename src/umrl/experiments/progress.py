@@ -17,6 +17,7 @@ def bar(title: str, total: int, show: bool, done: int = 0) -> Iterator[Callable[
         progress.TimeRemainingColumn(elapsed_when_finished=True),
         progress.TextColumn("{task.fields[figure]}", markup=False),
     )
+    total = max(total, 1)  # a bar of no work would never fill
     console = Console(stderr=True, quiet=not show)
     with progress.Progress(
         *columns, console=console, disable=not show, refresh_per_second=2, redirect_stdout=False

@@ -115,7 +115,8 @@ class RunFolder:
                 skip = shutil.ignore_patterns("earlier", ".*")
                 shutil.copytree(self.path, partial, ignore=skip, dirs_exist_ok=True)
                 partial.rename(kept)
-            for stale in (*self._evaluations.glob("*.json"), self.report, self.meta.checkpoint):
+            derived = (*self._evaluations.glob("*.json"), self.report, self.survey)
+            for stale in (*derived, self.meta.checkpoint):
                 stale.unlink(missing_ok=True)
 
     def save_evaluation(self, name: str, evaluation: dict[str, Any]) -> None:

@@ -19,6 +19,10 @@ class Observation(np.ndarray):
 
     names: tuple[str, ...] = ()
 
+    def __array_finalize__(self, source: Any) -> None:
+        if np.shape(source) == self.shape:  # a copy keeps the names
+            self.names = getattr(source, "names", ())
+
     def __getitem__(self, index: Any) -> Any:
         if isinstance(index, str):
             if index not in self.names:
