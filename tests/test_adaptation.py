@@ -172,7 +172,7 @@ print(umrl.load('run').agent().policy({points}).tolist())"""
 @pytest.mark.parametrize(
     ("make", "episodes"),
     [
-        (lambda spec: Scratch(0.01, spec, MamlSettings(width=16)), 600),
+        (lambda spec: Scratch(0.01, spec, MamlSettings(width=16)), 1200),
         (lambda spec: SacLearner(spec, 60, SacSettings(width=32, batch=64, discount=0.9)), 60),
     ],
 )

@@ -6,7 +6,7 @@ from probes import Cliff, Dial, episodes_of
 import umrl
 from umrl.discovery.coverage import Grid, count_cells, fit_grid, separation
 from umrl.discovery.diayn import Diayn
-from umrl.discovery.skills import Scales, SkillDiscovery, train_chunk
+from umrl.discovery.skills import Assessment, Scales, SkillDiscovery, shaped_rewards, train_chunk
 from umrl.envs import make_env
 from umrl.envs.rollout import random_episodes
 from umrl.experiments.methods import make_discovery
@@ -120,3 +120,29 @@ def test_one_compilation_serves_any_number_of_updates():
         )
         assert learned.model_optimizer[0].count == before + updates
     assert len(traces) == 1
+
+
+def test_shaping_changes_a_return_only_by_the_value_of_its_start():
+    standing = np.array([0.5, 2.0, -1.0, 3.0])
+    assessment = Assessment(standing[1:], (standing[:-1], standing[1:]), {})
+    shaped = shaped_rewards(assessment, np.array([False, False, True]), 0.9)
+    weights = 0.9 ** np.arange(3)
+    assert weights @ shaped == pytest.approx(weights @ standing[1:] - 0.5 / 0.1, abs=1e-4)
+
+
+def test_blur_makes_skills_move_what_is_slow_instead_of_turning_the_dial():
+    class Centred(Dial):
+        def reset(self, seed=None, options=None):
+            self.position = np.zeros(2)
+            return np.zeros(3), {}
+
+    found, _ = discover(
+        Centred,
+        60,
+        sim={"horizon": 30},
+        skills={"updates_per_step": 0.3, "shaping": True, "learning_rate": 3e-3, "width": 32},
+        discriminator={"blur": 4, "frozen_updates": 500},
+    )
+    ends = np.asarray(found.experience.path[:, -1, :2])
+    assert separation(ends, np.asarray(found.experience_skills)).min() > 0.8
+    assert np.linalg.norm(ends, axis=1).mean() > 0.15  # random actions: 0.04

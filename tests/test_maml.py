@@ -10,10 +10,10 @@ from probes import Cliff, episodes_of
 import umrl
 from umrl.envs import make_env
 from umrl.interfaces import Discovered
-from umrl.meta.maml import Maml, meta_gradient, post_update
+from umrl.meta.maml import Maml, MamlLearner, init_state, inner_step, meta_gradient, post_update
 from umrl.meta.stopping import has_levelled
 from umrl.rl.networks import GaussianPolicy, make_policy
-from umrl.rl.policy_gradient import Samples
+from umrl.rl.policy_gradient import Samples, make_samples
 from umrl.settings import MamlSettings, SimSettings
 from umrl.tasks.designed import make_family
 
@@ -115,3 +115,18 @@ def test_the_stop_waits_for_a_plateau_that_follows_a_gain(seed):
     assert first_stop(noisy(np.arange(300) * 0.3, seed)) is None
     assert first_stop(noisy(np.zeros(400), seed)) is None
     assert not has_levelled([0.0] * 20 + [1.0] * 100, 20, tolerance=0)
+
+
+@pytest.mark.parametrize("change", [1, -1])
+def test_a_gradient_step_is_taken_back_only_if_the_next_batch_does_worse(change):
+    spec, episodes, rewards = episodes_of([10] * 4, 10)
+    settings = MamlSettings(episodes=4, width=4, extra_steps=2)
+    learner = MamlLearner(init_state(np.random.default_rng(0), spec, settings), settings)
+    update = jax.jit(MamlLearner.update)
+    first = update(learner, learner.start(None), episodes, rewards)
+    second = update(learner, first, episodes, rewards + change)
+    samples = make_samples(learner.initial.normalizer, episodes, rewards, settings)
+    onward = inner_step(first.policy, samples, settings.inner_rate / 2)
+    expected = onward if change > 0 else first.fallback
+    np.testing.assert_allclose(ravel_pytree(second.policy)[0], ravel_pytree(expected)[0], atol=1e-6)
+    assert second.on_trial == (change > 0)

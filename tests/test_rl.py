@@ -178,3 +178,16 @@ def test_the_normalizer_standardises_real_steps_only():
     normalised = fit_normalizer(episodes)(episodes.next_obs[episodes.valid])
     np.testing.assert_allclose([normalised.mean(0), normalised.std(0) - 1], 0, atol=1e-3)
     np.testing.assert_array_equal(Normalizer.identity(2)(jnp.array([3.0, 1e9])), [3, 10])
+
+
+def test_advantages_match_a_slow_sum_of_errors():
+    _, episodes, rewards = episodes_of([12] * 6, 12)
+    centred = (rewards - rewards.mean()) / np.abs(rewards - rewards.mean()).max()
+    returns = returns_to_go(jnp.array(centred), 0.9)
+    baseline = np.pad(
+        linear_baseline(episodes.obs, centred, returns, episodes.valid), [(0, 0), (0, 1)]
+    )
+    errors = centred + 0.9 * baseline[:, 1:] - baseline[:, :-1]
+    slow = [[sum(0.45**k * e for k, e in enumerate(row[t:])) for t in range(12)] for row in errors]
+    found = advantages(episodes.obs, rewards, episodes.valid, episodes.terminated, 0.9, 0.5)
+    np.testing.assert_allclose(found, scipy.stats.zscore(slow, axis=None), atol=1e-3)

@@ -39,6 +39,7 @@ def train(
     override the TOML file `settings`, which overrides the preset. `tasks_from` names a run whose
     discovered tasks to reuse. Repeating a call resumes it, and a larger budget continues it.
     """
+    overrides = {name: value for name, value in overrides.items() if value is not None}
     given = merge(read_toml(settings) if settings else {}, overrides, {"env": env_name(env)})
     source = SavedRun.open(tasks_from) if tasks_from else None
     resolved = _inherit(source, given) if source else resolve(given["env"], given)
