@@ -19,7 +19,6 @@ from umrl.tasks.designed import make_family
 EXPERIMENTS = {
     "point-goal": ("point --tasks goal --maml.episodes 40", "--episodes 120"),
     "point": ("point", ""),
-    "point-random": ("point --discover random", ""),
     "cheetah": ("cheetah", ""),
     "ant": ("ant", ""),
 }

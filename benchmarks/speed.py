@@ -126,7 +126,9 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--garage", help="a Python that has garage 2021.3")
     figures = {"maml_iteration": maml_iteration(parser.parse_args().garage)}
-    for name, (tasks, episodes) in itertools.product(("cheetah", "ant"), ((1, 20), (20, 20))):
+    for name, (tasks, episodes) in itertools.product(
+        ("cheetah", "ant"), ((1, 20), (10, 15), (20, 20))
+    ):
         figures[f"rollout_{name}_{tasks * episodes}"] = rollouts(name, tasks, episodes)
     with tempfile.TemporaryDirectory() as folder:
         figures["seconds"] = everyday(Path(folder))

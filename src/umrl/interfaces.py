@@ -7,6 +7,7 @@ is what was applied: the choice, clipped and scaled to the actuator's own units.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
@@ -46,12 +47,17 @@ class EnvSpec:
             )
 
     def to_action(self, choice: Array) -> Array:
-        low, high = np.array([self.action_low, self.action_high], np.float32)
-        return (choice * ((high - low) / 2) + (high + low) / 2).clip(low, high)
+        low, high, centre, radius = self._ranges
+        return (choice * radius + centre).clip(low, high)
 
     def to_choice(self, action: Array) -> Array:
+        _, _, centre, radius = self._ranges
+        return (action - centre) / np.where(radius > 0, radius, 1)
+
+    @cached_property
+    def _ranges(self) -> tuple[Array, Array, Array, Array]:
         low, high = np.array([self.action_low, self.action_high], np.float32)
-        return (action - (high + low) / 2) / np.where(high > low, (high - low) / 2, 1)
+        return low, high, (high + low) / 2, (high - low) / 2
 
 
 class Episodes(NamedTuple):

@@ -105,7 +105,7 @@ class MamlSettings(Group):
     curvature_share: Fraction = 0.1
     """share of the steps that conjugate gradients use"""
     extra_steps: Annotated[int, Field(ge=0)] = 0
-    """further gradient steps when adapting, each half the last; 2 with --tasks"""
+    """further gradient steps when adapting, of 1/4, 1/8, ... the inner rate; 2 with --tasks"""
     adapt_kl: Positive = 0.1
     """trust region of the updates that follow the gradient steps when adapting"""
     width: Width = 64

@@ -219,7 +219,7 @@ class MamlLearner(eqx.Module):
         samples = make_samples(self.initial.normalizer, episodes, rewards, settings)
         mean_return = rewards.sum() / (episodes.lengths > 0).sum().clip(1)
         extra_steps = (state.updates + 1 - settings.inner_steps).clip(0)
-        rate = share * settings.inner_rate * 0.5**extra_steps
+        rate = share * settings.inner_rate * jnp.where(extra_steps, 0.5 ** (extra_steps + 1), 1)
         bold = inner_step(state.policy, samples, rate)
         careful = natural_step(state.policy, samples, share**2 * settings.adapt_kl)
 
