@@ -17,7 +17,7 @@ from umrl.tasks.designed import make_family
 
 # Flags for training, and for evaluation.
 EXPERIMENTS = {
-    "point-goal": ("point --tasks goal --maml.episodes 40", "--episodes 120"),
+    "point-goal": ("point --tasks goal", "--episodes 120"),
     "point": ("point", ""),
     "cheetah": ("cheetah", ""),
     "ant": ("ant", ""),
@@ -83,7 +83,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("experiments", nargs="+", choices=EXPERIMENTS)
     parser.add_argument("--out", type=Path, required=True)
-    parser.add_argument("--seeds", type=int, nargs="+", default=[101, 102, 103])
+    parser.add_argument("--seeds", type=int, nargs="+", default=[201, 202, 203])
     parser.add_argument("--count", type=int, default=20, help="test tasks a seed")
     arguments = parser.parse_args()
     for name in arguments.experiments:

@@ -26,5 +26,5 @@ def run_copy(smoke_run, tmp_path):
 def goal_learner(tmp_path_factory):
     """MAML after a few seconds on the hand-designed point goals."""
     out = tmp_path_factory.mktemp("goal") / "run"
-    maml = {"tasks": 10, "episodes": 20, "outer_episodes": 10, "width": 32}
+    maml = {"tasks": 10, "episodes": 20, "outer_episodes": 10, "width": 32, "inner_rate": 0.01}
     return umrl.train("point", out=out, tasks="goal", meta_steps=700_000, maml=maml, progress=False)

@@ -189,7 +189,7 @@ class EvaluationSettings(Group):
 BUDGETS = {
     "smoke": {"other": (10_000, 20_000)},
     "standard": {
-        "point": (300_000, 3_000_000),
+        "point": (300_000, 600_000),
         "cheetah": (2_400_000, 8_000_000),
         "ant": (2_400_000, 8_000_000),
         "other": (400_000, 4_000_000),
@@ -228,6 +228,11 @@ TUNED: dict[tuple[str, str], dict[str, Any]] = {
     ("standard", "ant"): LEGGED,
     ("paper", "point"): {"discriminator": {"skills": 50}, "maml": {"tasks": 50}},
 }
+# Tested on the tasks that it trains on, MAML gains from a longer fit to them.
+DESIGNED_POINT = {
+    "meta_steps": 3_000_000,
+    "maml": {"tasks": 12, "episodes": 40, "outer_episodes": 15, "inner_rate": 0.03},
+}
 SMOKE_EVALUATION = {"count": 4, "episodes": 8}
 
 Model = TypeVar("Model", bound=Group)
@@ -248,6 +253,8 @@ def resolve(env: str, given: Mapping[str, Any]) -> Settings:
         "meta_steps": meta_steps,
     }
     tuned = TUNED.get((preset, env), {})
+    if designed and (preset, env) == ("standard", "point"):
+        tuned = DESIGNED_POINT
     settings = validate(Settings, merge(defaults, SIZES.get(preset, {}), tuned, given))
     if settings.discovery_seed is None:
         return settings.model_copy(update={"discovery_seed": settings.seed})
