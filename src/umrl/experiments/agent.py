@@ -32,6 +32,9 @@ class Agent:
     An episode longer than the run's horizon is learned from in pieces of that length.
     """
 
+    _steps: int
+    _explored: bool
+
     def __init__(self, learner: Learner[Any], spec: EnvSpec, rng: np.random.Generator) -> None:
         self.returns: list[float] = []
         """The return of each episode that has ended."""
@@ -102,8 +105,7 @@ class Agent:
     def _start_piece(self) -> None:
         self._piece = Episodes.blank(self._spec, 1, 1)
         self._rewards = np.zeros(self._piece.valid.shape)
-        self._steps: int = 0
-        self._explored: bool = False
+        self._steps, self._explored = 0, False
 
     def _end_piece(self) -> None:
         piece, rewards, steps, explored = self._piece, self._rewards, self._steps, self._explored
