@@ -1,4 +1,4 @@
-"""Trains and evaluates through the command line, one fresh process a seed.
+"""Trains and evaluates MAML through the command line, one fresh process a seed.
 
 python benchmarks/learning.py point cheetah --out runs/benchmarks
 """
@@ -18,9 +18,9 @@ from umrl.tasks.designed import make_family
 # Flags for training, and for evaluation.
 EXPERIMENTS = {
     "point-goal": ("point --tasks goal", "--episodes 120"),
-    "point": ("point", ""),
-    "cheetah": ("cheetah", ""),
-    "ant": ("ant", ""),
+    "point": ("point --discover diayn", ""),
+    "cheetah": ("cheetah --discover diayn", ""),
+    "ant": ("ant --discover diayn", ""),
 }
 
 

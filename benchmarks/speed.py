@@ -22,7 +22,8 @@ from umrl.experiments.adaptation import Adaptation
 from umrl.experiments.methods import untrained_learner
 from umrl.interfaces import Discovered
 from umrl.meta.maml import Maml
-from umrl.settings import MamlSettings, SimSettings, resolve
+from umrl.presets import resolve
+from umrl.settings import MamlSettings, SimSettings
 from umrl.tasks.designed import make_family
 
 REPEATS = 5
@@ -40,7 +41,7 @@ def spread(values):
 
 def rollouts(name, tasks, episodes):
     """A policy for each task, against bare stepping through the very same actions."""
-    settings = resolve(name, {})
+    settings = resolve(name, {"discover": "diayn"})
     env, rng = make_env(name, settings.sim), np.random.default_rng
     actor = Adaptation(untrained_learner(settings, env.spec), tasks, rng(0)).actor(explore=True)
     taken = rollout(env, actor, (tasks, episodes), rng(1))
@@ -112,14 +113,12 @@ def everyday(folder):
     }
     learner, function = umrl.load(run), f"{reward}:reward"
     learner.adapt(function, 100)
-    for episodes in (100, 1000):
+    for episodes in (3, 100):
         flags = ["--reward", function, "--episodes", episodes, "--out", folder / f"n{episodes}"]
         figures[f"adapt_{episodes}_command"] = umrl_command("adapt", run, *flags)[1]
         warm = seconds(lambda episodes=episodes: learner.adapt(function, episodes))
         figures[f"adapt_{episodes}_python_compiled"] = round(warm, 2)
-    agent, obs = learner.agent(), np.zeros(2)
-    steps = [seconds(lambda: agent.observe(agent.act(obs), 0.0)) for _ in range(1000)]
-    return figures | {"act_and_observe_median_ms": round(1000 * np.median(steps), 3)}
+    return figures
 
 
 if __name__ == "__main__":

@@ -23,6 +23,14 @@ def run_copy(smoke_run, tmp_path):
 
 
 @pytest.fixture(scope="session")
+def default_learner(tmp_path_factory):
+    """The default method after a few seconds on point."""
+    out = tmp_path_factory.mktemp("default") / "run"
+    budgets = {"discovery_steps": 200_000, "meta_steps": 400_000}
+    return umrl.train("point", out=out, ppo={"width": 64}, progress=False, **budgets)
+
+
+@pytest.fixture(scope="session")
 def goal_learner(tmp_path_factory):
     """MAML after a few seconds on the hand-designed point goals."""
     out = tmp_path_factory.mktemp("goal") / "run"

@@ -104,6 +104,17 @@ def reach(obs, action, next_obs):
     return -np.hypot(next_obs[0] - 0.4, next_obs[1] + 0.3)
 
 
+def play(agent, reward=reach, explore=True, steps=100):
+    """One episode on point, in a loop of the user's own."""
+    obs = np.zeros(2)
+    for t in range(steps):
+        action = agent.act(obs, explore=explore)
+        next_obs = np.clip(obs + action, -1, 1)
+        agent.observe(next_obs, reward(obs, action, next_obs), False, t == steps - 1)
+        obs = next_obs
+    return obs
+
+
 def assert_same_weights(first, second, stages=("discovery", "meta")):
     for stage in stages:
         a, b = (load_file(Path(run, stage, "checkpoint.safetensors")) for run in (first, second))

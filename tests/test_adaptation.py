@@ -5,7 +5,7 @@ from functools import partial
 import jax
 import numpy as np
 import pytest
-from probes import FarWalker, Walker, episodes_of, reach
+from probes import FarWalker, Walker, episodes_of, play, reach
 
 import umrl
 from umrl import UmrlError, UmrlWarning
@@ -20,17 +20,6 @@ from umrl.interfaces import EnvSpec
 from umrl.settings import MamlSettings, SacSettings, SimSettings
 from umrl.tasks.designed import make_family
 from umrl.tasks.labels import label_each
-
-
-def play(agent, reward=reach, explore=True, steps=100):
-    """One episode on point, in a loop of the user's own."""
-    obs = np.zeros(2)
-    for t in range(steps):
-        action = agent.act(obs, explore=explore)
-        next_obs = np.clip(obs + action, -1, 1)
-        agent.observe(next_obs, reward(obs, action, next_obs), False, t == steps - 1)
-        obs = next_obs
-    return obs
 
 
 def test_adapt_counts_every_episode_and_its_policy_earns_the_stated_return(goal_learner):
@@ -139,10 +128,9 @@ def test_an_agent_refuses_bad_input_and_carries_on(goal_learner):
 
 
 def test_a_plain_gymnasium_environment_goes_through_every_stage(tmp_path):
-    given = {"preset": "smoke", "sim": {"horizon": 20}, "discovery_steps": 500, "meta_steps": 2000}
+    given = {"preset": "smoke", "sim": {"horizon": 20}, "meta_steps": 40_000}
     learner = umrl.train(Walker, out=tmp_path, progress=False, **given)
-    result = learner.adapt("env", episodes=120)
-    assert result.returns[-20:].mean() > result.returns[:20].mean() + 3
+    assert learner.adapt("env", episodes=3).policy_return > -5
     evaluation = umrl.evaluate(tmp_path, env=Walker, progress=False)
     assert evaluation["methods"][2]["mean"][0][0] == pytest.approx(-10, abs=0.3)  # standing still
     assert "own reward" in umrl.write_report(tmp_path).read_text()
@@ -156,7 +144,7 @@ def test_a_plain_gymnasium_environment_goes_through_every_stage(tmp_path):
 
 
 def test_a_policy_for_observations_near_1000_reloads_in_a_new_process(tmp_path):
-    given = {"preset": "smoke", "sim": {"horizon": 20}, "discover": "random", "meta_steps": 1}
+    given = {"preset": "smoke", "sim": {"horizon": 20}, "discovery_steps": 1, "meta_steps": 1}
     learner = umrl.train(FarWalker, out=tmp_path / "run", progress=False, **given)
     result = learner.adapt("env", episodes=40, out=tmp_path / "policy")
     points = [[1000.0, 1000.0], [1000.5, 999.8]]
@@ -187,7 +175,7 @@ def test_the_learning_controls_reach_a_goal(make, episodes):
 def test_the_zero_action_is_zero_in_the_actuators_units():
     spec = EnvSpec(("x",), (-1.0, 2.0), (3.0, 4.0), 1)
     control = ZeroAction(spec)
-    choice = control.act(control.start(None), None, np.ones(2))
+    choice = control.act(control.start(None), None, np.ones(2), 0)
     np.testing.assert_allclose(spec.to_action(choice), [0, 2])
 
 

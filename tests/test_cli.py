@@ -8,7 +8,8 @@ from probes import snapshot
 
 import umrl
 from umrl.cli import main
-from umrl.settings import read_toml, resolve
+from umrl.presets import resolve
+from umrl.settings import read_toml
 
 
 def call(capsys, *arguments):
@@ -31,9 +32,9 @@ def test_run_prints_json_and_writes_a_self_contained_report(tmp_path, capsys, mo
     code, out, err = call(capsys, "run", "point", "--preset", "smoke", "--test.count", 3, "--json")
     result = json.loads(out)
     names = [method["name"] for method in result["evaluation"]["methods"]]
-    assert (code, names) == (0, ["diayn+maml", "scratch", "zero action", "shuffled rewards"])
+    assert (code, names) == (0, ["slow+infer", "scratch", "zero action", "shuffled rewards"])
     assert result["evaluation"]["methods"][0]["env_steps"] <= 3 * 8 * 100
-    assert "accuracy" in err
+    assert "cells" in err
     page = (tmp_path / "runs" / "point" / "report.html").read_text()
     sources = re.findall(r'(?:src|href)="([^",]*)', page)
     assert sources == ["data:image/svg+xml;base64"] * 5
@@ -41,7 +42,7 @@ def test_run_prints_json_and_writes_a_self_contained_report(tmp_path, capsys, mo
 
 @pytest.mark.parametrize(("env", "family"), [("cheetah", "velocity:3"), ("ant", "direction")])
 def test_the_bodies_run_end_to_end(env, family, tmp_path, capsys):
-    small = ["--preset", "smoke", "--sim.horizon", 10, "--meta-steps", 200, "--discover", "random"]
+    small = ["--preset", "smoke", "--sim.horizon", 10, "--meta-steps", 200, "--discovery-steps", 1]
     assert call(capsys, "train", env, "--out", tmp_path, *small)[0] == 0
     code, out, _ = call(capsys, "evaluate", tmp_path, "--tasks", family, "--episodes", 4)
     assert (code, family in out) == (0, True)
@@ -96,7 +97,11 @@ def test_an_environments_name_stays_text_in_the_report(run_copy):
         ("train point --out new --maml.inner-rate nan", "finite"),
         ("train point --out new --seed -1", "seed is '-1'"),
         ("train point --out new --sim.integrator rk4", "cheetah and ant only"),
-        ("train point --out new --skills.replay-steps 1000000000", "over the limit"),
+        ("train point --out new --discover diayn --skills.replay-steps 1000000000", "the limit"),
+        ("train point --out new --ppo.steps-per-action 10000000", "over the limit"),
+        ("train point --out new --maml.tasks 3", "no use for maml settings; add --meta maml"),
+        ("adapt run --out new --reward bad.py:nan --zero-shot --episodes 3", "drop --episodes"),
+        ("adapt run --out new --reward env --zero-shot", "give a function"),
         ("train point --out new --settings none.toml", "cannot read settings"),
         ("train point --out new --settings typo.toml", "did you mean maml.inner_rate?"),
         ("train point --out new --tasks-from none", "has no run.json"),

@@ -6,17 +6,20 @@ from probes import Cliff, Dial, episodes_of
 import umrl
 from umrl.discovery.coverage import Grid, count_cells, fit_grid, separation
 from umrl.discovery.diayn import Diayn
+from umrl.discovery.metra import Metra, MetraModel
 from umrl.discovery.skills import Assessment, Scales, SkillDiscovery, shaped_rewards, train_chunk
 from umrl.envs import make_env
 from umrl.envs.rollout import random_episodes
 from umrl.experiments.methods import make_discovery
-from umrl.rl.networks import Normalizer
+from umrl.presets import resolve
+from umrl.rl.networks import Mlp, Normalizer
 from umrl.rl.replay import Transitions
-from umrl.settings import DiscriminatorSettings, SimSettings, SkillSettings, resolve
+from umrl.settings import DiscriminatorSettings, MetraSettings, SimSettings, SkillSettings
 
 
 def discover(env, rounds, **given):
-    settings = resolve("any", {"preset": "smoke", "discriminator.learning_rate": 3e-3, **given})
+    usual = {"preset": "smoke", "discover": "diayn", "discriminator.learning_rate": 3e-3}
+    settings = resolve("any", usual | given)
     env = make_env(env, settings.sim)
     trainer, rng = make_discovery(settings, env.spec), np.random.default_rng(0)
     state, history = trainer.init(rng), []
@@ -72,6 +75,7 @@ def test_skills_that_only_turn_a_dial_are_reported_as_collapsed(tmp_path):
             Dial,
             out=tmp_path,
             preset="smoke",
+            discover="diayn",
             sim={"horizon": 20},
             skills={"updates_per_step": 0.3, "learning_rate": 3e-3},
             discriminator={"blur": 0, "learning_rate": 3e-3},
@@ -146,3 +150,29 @@ def test_blur_makes_skills_move_what_is_slow_instead_of_turning_the_dial():
     ends = np.asarray(found.experience.path[:, -1, :2])
     assert separation(ends, np.asarray(found.experience_skills)).min() > 0.8
     assert np.linalg.norm(ends, axis=1).mean() > 0.15  # random actions: 0.04
+
+
+def test_metras_reward_and_its_multiplier_match_worked_values():
+    method, skills = Metra((0, 1), MetraSettings()), np.float32([[0.6, 0.8]])
+    model = MetraModel(Mlp([2 * np.eye(2)], [np.zeros(2)], False), np.log(np.float32(30)))
+    scales = Scales(Normalizer.identity(2), None)
+
+    def assess(step):
+        batch = Transitions(np.zeros((1, 2)), None, np.float32([step]), None)
+        return jax.grad(method.assess, has_aux=True)(model, scales, batch, skills, None)
+
+    # A change of (2, 4) has a mean square of 10, which is 9 over: descent raises the multiplier.
+    gradient, assessment = assess([1, 2])
+    assert (assessment.rewards[0], gradient.log_multiplier) == pytest.approx((4.4, -9))
+    # Within the limit it falls slowly, and the network only lengthens the step along the skill.
+    gradient, _ = assess([0.1, 0])
+    assert gradient.log_multiplier == pytest.approx(1e-3)
+    np.testing.assert_allclose(gradient.network.weights[0], [[-0.06, -0.08], [0, 0]], atol=1e-6)
+
+
+def test_metra_sends_its_skills_far_in_every_direction():
+    sizes = {"skills": {"updates_per_step": 0.3, "width": 32}, "metra": {"learning_rate": 3e-3}}
+    found, _ = discover("point", 60, discover="metra", sim={"horizon": 10}, **sizes)
+    ends = np.asarray(found.experience.path[:, -1])
+    assert separation(ends, np.asarray(found.experience_skills)).min() > 0.7
+    assert np.linalg.norm(ends, axis=1).mean() > 0.5  # random actions: 0.23

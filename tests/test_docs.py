@@ -18,7 +18,7 @@ def test_the_readme_example_runs(tmp_path, monkeypatch):
     monkeypatch.setattr(umrl, "train", partial(umrl.train, preset="smoke"))
     names = {}
     exec(code, names)
-    assert len(names["result"].returns) == 400
+    assert len(names["result"].returns) == 3
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -29,7 +29,7 @@ def constant(*choice):
     return Partial(_constant, jnp.array(choice, float))
 
 
-def _constant(choice, obs, noise):
+def _constant(choice, obs, noise, step):
     return jnp.broadcast_to(choice, noise.shape)
 
 

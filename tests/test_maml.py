@@ -125,7 +125,9 @@ def test_a_gradient_step_is_taken_back_only_if_the_next_batch_does_worse(change)
     update = jax.jit(MamlLearner.update)
     first = update(learner, learner.start(None), episodes, rewards)
     second = update(learner, first, episodes, rewards + change)
-    samples = make_samples(learner.initial.normalizer, episodes, rewards, settings)
+    samples = make_samples(
+        learner.initial.normalizer, episodes, rewards, settings.discount, settings.trace_decay
+    )
     onward = inner_step(first.policy, samples, settings.inner_rate / 4)
     expected = onward if change > 0 else first.fallback
     np.testing.assert_allclose(ravel_pytree(second.policy)[0], ravel_pytree(expected)[0], atol=1e-6)

@@ -16,7 +16,7 @@ from umrl.rl.policy_gradient import make_samples, objective
 from umrl.rl.replay import empty_replay
 from umrl.rl.sac import init_sac, sac_update, sample_choice, values
 from umrl.rl.trpo import conjugate_gradient, fisher_product, trust_region_step
-from umrl.settings import MamlSettings, SacSettings, SimSettings
+from umrl.settings import SacSettings, SimSettings
 
 advantages = jax.jit(advantages)
 
@@ -78,7 +78,7 @@ def test_padding_and_a_constant_feature_leave_the_gradient_alone():
         episodes.path[..., 1] = 7.3
         episodes.choices[~episodes.valid] = rewards[~episodes.valid] = junk
         episodes.next_obs[~episodes.valid] = junk
-        samples = make_samples(fit_normalizer(episodes), episodes, rewards, MamlSettings())
+        samples = make_samples(fit_normalizer(episodes), episodes, rewards, 0.99, 0.9)
         return ravel_pytree(jax.grad(objective)(make_policy(rng(), spec, 8, 1.0), samples))[0]
 
     tight = gradient(10, junk=0)

@@ -13,7 +13,7 @@ from probes import Counter, NanRewardWalker, Walker, assert_same_weights, reach,
 
 import umrl
 from umrl import UmrlError
-from umrl.discovery.skills import SkillDiscovery
+from umrl.discovery.slow import SlowDiscovery
 from umrl.experiments import stages
 from umrl.runs.folder import RunFolder
 
@@ -61,9 +61,9 @@ def test_a_run_killed_in_every_kind_of_save_ends_as_an_unbroken_one(smoke_run, t
         assert row | {"seconds": 0} == unbroken | {"seconds": 0}
 
 
-@pytest.mark.parametrize("env", ["cheetah", Walker])
-def test_larger_budgets_continue_exactly_on_host_simulators(env, tmp_path):
-    given = {"env": env, "sim": {"horizon": 20}}
+@pytest.mark.parametrize(("env", "method"), [("cheetah", "slow"), (Walker, "diayn")])
+def test_larger_budgets_continue_exactly_on_host_simulators(env, method, tmp_path):
+    given = {"env": env, "discover": method, "sim": {"horizon": 20}, "ppo.steps_per_action": 40}
     train(tmp_path / "whole", discovery_steps=800, meta_steps=2000, **given)
     train(tmp_path / "parts", discovery_steps=300, meta_steps=500, **given)
     first = shutil.copytree(tmp_path / "parts", tmp_path / "first")
@@ -75,7 +75,7 @@ def test_larger_budgets_continue_exactly_on_host_simulators(env, tmp_path):
 
 
 def test_training_is_blind_to_the_environments_reward(tmp_path):
-    given = {"sim": {"horizon": 20}, "discovery_steps": 800, "meta_steps": 2000}
+    given = {"sim": {"horizon": 20}, "discovery_steps": 4000, "meta_steps": 2000}
     train(tmp_path / "plain", Walker, **given)
     train(tmp_path / "nan", NanRewardWalker, **given)
     assert_same_weights(tmp_path / "plain", tmp_path / "nan")
@@ -121,10 +121,10 @@ def test_a_folder_of_other_files_or_in_use_is_refused(run_copy, tmp_path):
 
 
 def test_discovered_tasks_are_reused_without_discovering_again(smoke_run, tmp_path, monkeypatch):
-    monkeypatch.setattr(SkillDiscovery, "advance", None)
+    monkeypatch.setattr(SlowDiscovery, "advance", None)
     train(tmp_path / "same", tasks_from=smoke_run)
     assert_same_weights(tmp_path / "same", smoke_run)
-    other = train(tmp_path / "other", tasks_from=smoke_run, seed=1, maml={"first_order": True})
+    other = train(tmp_path / "other", tasks_from=smoke_run, seed=1, infer={"calm": 0.5})
     assert_same_weights(tmp_path / "other", smoke_run, ["discovery"])
     assert (other.settings.seed, other.settings.discovery_seed) == (1, 0)
     with pytest.raises(UmrlError, match="discovered its tasks differently"):
@@ -180,10 +180,11 @@ def test_a_newer_format_is_refused(run_copy):
             opener(run_copy)
 
 
-def test_training_stops_when_most_simulations_blow_up(tmp_path, monkeypatch):
+@pytest.mark.parametrize(("method", "count"), [("random", 8), ("slow", 200)])
+def test_training_stops_when_most_simulations_blow_up(method, count, tmp_path, monkeypatch):
     monkeypatch.setattr(Counter, "blow_up_starts", range(1000))
-    with pytest.raises(UmrlError, match="blew up or gave NaN in 8 of 8"):
-        train(tmp_path, Counter, sim={"horizon": 5}, discover="random")
+    with pytest.raises(UmrlError, match=f"blew up or gave NaN in {count} of {count}"):
+        train(tmp_path, Counter, sim={"horizon": 5}, discover=method)
 
 
 def test_a_folder_of_format_1_opens_whole(tmp_path):
@@ -198,5 +199,6 @@ def test_a_folder_of_format_1_opens_whole(tmp_path):
         np.testing.assert_allclose(policy(expected["obs"]), expected[name], rtol=1e-4)
     assert "test tasks: goal" in umrl.write_report(run).read_text()
     settings = json.loads((run / "run.json").read_text())["settings"]
+    del settings["discover"], settings["meta"]  # as in the command that made it
     continued = umrl.train(out=run, progress=False, **settings | {"meta_steps": 1000})
     assert continued.summary()["meta_steps"] >= 1000

@@ -35,8 +35,16 @@ def train(env: str, out: str, **given: Any) -> Output:
     )
 
 
-def adapt(path: str, env: str | None, out: str, **given: Any) -> Output:
-    result = umrl.load(path, env).adapt(out=out, progress=True, **given)
+def adapt(
+    path: str, env: str | None, out: str, zero_shot: bool, ends: str | None, **given: Any
+) -> Output:
+    if zero_shot and (ends or "episodes" in given):
+        raise UmrlError("--zero-shot takes no episodes to count or end; drop --episodes and --ends")
+    learner = umrl.load(path, env)
+    if zero_shot:
+        result = learner.zero_shot(out=out, **given)
+    else:
+        result = learner.adapt(out=out, ends=ends, progress=True, **given)
     return result.summary(), (
         f"After {len(result.returns)} episodes the policy returns {result.policy_return:.2f}. "
         f"Saved in {out}."

@@ -83,6 +83,11 @@ def parse(argv: list[str] | None) -> dict[str, Any]:
     adapt.add_argument("--reward", required=True, help="FILE.py:FUNCTION, or env for its own")
     adapt.add_argument("--ends", help="FILE.py:FUNCTION that says when a step ends the episode")
     adapt.add_argument("--out", required=True, metavar="DIR", help="a new folder for the policy")
+    adapt.add_argument(
+        "--zero-shot",
+        action="store_true",
+        help="take no episode: label steps stored in training with the function",
+    )
     adapt.add_settings(AdaptSettings)
     evaluate.add_argument("--tasks", metavar="FAMILY", help="such as goal:15 or direction")
     evaluate.add_settings(EvaluationSettings)

@@ -8,7 +8,7 @@ is what was applied: the choice, clipped and scaled to the actuator's own units.
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar, runtime_checkable
 
 import numpy as np
 
@@ -100,10 +100,11 @@ class Episodes(NamedTuple):
 class Actor(Protocol):
     """A pytree that maps observations and standard normal noise to choices.
 
-    Zero noise gives its best behaviour.
+    `step` counts from the start of the episode. Its best behaviour, a function of the observation
+    alone, is asked for with zero noise and a `step` of None.
     """
 
-    def __call__(self, obs: Array, noise: Array) -> Array: ...
+    def __call__(self, obs: Array, noise: Array, step: Array | None) -> Array: ...
 
 
 class TaskFamily(Protocol):
@@ -120,6 +121,34 @@ class TaskFamily(Protocol):
         """One task's reward for each step, and whether that step ends the episode: [..., T]."""
 
 
+@runtime_checkable
+class Steering(Protocol):
+    """What a task family may add, so that a policy learns its tasks quickly and can be aimed."""
+
+    def place(self) -> list[int]:
+        """The few observations that its tasks are mostly about, as rewards usually are."""
+
+    def cue(self, task: Array, obs: Array) -> Array:
+        """What a policy is told of its task: [..., any size], of the order of 1."""
+
+    def aim(self, wish: "Wish") -> Array:
+        """The task that comes nearest to the wish."""
+
+    def vary(self, task: Array, rng: np.random.Generator) -> Array:
+        """A task like this one."""
+
+    def tour(self, rng: np.random.Generator, count: int, steps: float) -> Array:
+        """Tasks that show the start's surroundings, if each is run for this many steps."""
+
+
+class Wish(NamedTuple):
+    """What a reward asks of the signals: the O observations, then their O changes in a step."""
+
+    signals: Array  # [few] indices
+    target: Array  # [few]: the best value of each; where it has a slope, the best yet seen
+    slope: Array  # [few]: the reward for a unit more, if no best value is in sight
+
+
 class Discovered(NamedTuple):
     """What discovery hands to a meta-learner."""
 
@@ -131,7 +160,10 @@ class Discovered(NamedTuple):
 
 
 class Learner(Protocol[State]):
-    """A pytree that adapts to one task. Its methods are pure, and are batched over tasks."""
+    """A pytree that adapts to one task. Its methods are pure.
+
+    `act` is compiled and batched over tasks. `update` is called for each task, on the host.
+    """
 
     @property
     def episodes_per_update(self) -> int:
@@ -140,11 +172,25 @@ class Learner(Protocol[State]):
     def start(self, rng: np.random.Generator) -> State:
         """Its state before any reward."""
 
-    def act(self, state: State, obs: Array, noise: Array) -> Array:
-        """Choices [..., A] for observations [..., O]."""
+    def act(self, state: State, obs: Array, noise: Array, step: Array | None) -> Array:
+        """Choices [..., A] for observations [..., O], as an `Actor` gives them."""
 
     def update(self, state: State, episodes: Episodes, rewards: Array) -> State:
         """Learn from [episodes_per_update] episodes; in a part batch, some have no steps."""
+
+
+@runtime_checkable
+class Modelling(Protocol):
+    """What a learner adds if it fits a model to the rewards."""
+
+    def explained(self, state: Any) -> float | None:
+        """The share of the rewards' variation that its model explains; None if it has none yet."""
+
+    def memory(self) -> Episodes:
+        """Experience from training, for a reward function to label."""
+
+    def relabelled(self, rewards: Array, rng: np.random.Generator) -> Any:
+        """Its state from the labels of `memory()`, with no episode taken."""
 
 
 class Trainer(Protocol[State]):

@@ -122,17 +122,102 @@ class MamlSettings(Group):
     """stop when the windows differ by under this share of the gain so far; 0 never stops"""
 
 
+class PpoSettings(Group):
+    """the PPO loop that trains one policy for all tasks, in slow discovery and in infer"""
+
+    steps_per_action: Annotated[int, Field(ge=1, le=10**7)] = 3200
+    """environment steps a round for each actuator, rounded up to whole episodes"""
+    legs: Annotated[int, Field(ge=1, le=100)] = 5
+    """equal parts of an episode, between which the task may change"""
+    change: Annotated[float, Field(ge=0, le=1)] = 0.5
+    """chance that it does"""
+    width: Width = 128
+    """units in each of two hidden layers"""
+    noise: Annotated[float, Field(gt=0, le=2)] | None = None
+    """standard deviation of the actions, as a share of half their range; unset, measured"""
+    batches: Annotated[int, Field(ge=1, le=1000)] = 16
+    """updates in one pass over a round"""
+    epochs: Annotated[int, Field(ge=1, le=100)] = 3
+    """passes over each round"""
+    kl: Positive = 0.03
+    """how far a round should move the policy; the step size follows from it"""
+    discount: Annotated[float, Field(gt=0, lt=1)] = 0.98
+    """discount per step"""
+    trace_decay: Annotated[float, Field(ge=0, le=1)] = 0.8
+    """lambda of generalised advantage estimation"""
+
+
+class SlowSettings(Group):
+    """the tasks that slow discovery invents"""
+
+    focus: Annotated[float, Field(ge=0, le=10)] = 2.0
+    """how strongly tasks favour slow observations; 0 treats all alike"""
+    breadth: Annotated[float, Field(ge=0, le=1)] = 0.25
+    """share of the tasks that are goals for any observation, slow or not"""
+    control: bool = True
+    """favour the observations that the skills prove able to move"""
+    refit: bool = True
+    """let the ranges of goals and speeds grow with the skills"""
+    effort: Annotated[float, Field(ge=0)] = 0.3
+    """cost of the mean squared action, in random steps"""
+    poise: Annotated[float, Field(ge=0)] = 0.02
+    """cost, while travelling, of each random step between the posture and the starting one"""
+
+
+class InferSettings(Group):
+    """the infer meta-learner"""
+
+    calm: Fraction = 0.4
+    """the share of PPO's noise and KL target that meta-training fades to"""
+    fade: Positive = 30
+    """rounds in which it gets halfway there"""
+    average: Count = 12
+    """rounds over which the policy's weights are averaged"""
+    repertoire: Count = 512
+    """recent episodes from which it keeps sample steps"""
+    model_episodes: Annotated[int, Field(ge=0)] = 8
+    """episodes for which it follows a reward model that fits"""
+    search_episodes: Annotated[int, Field(ge=1)] = 30
+    """episodes after which it stops choosing among tasks, and fine-tunes the policy"""
+    tuning_episodes: Annotated[int, Field(ge=2, le=1000)] = 5
+    """episodes a fine-tuning step"""
+    tuning_kl: Positive = 0.05
+    """trust region of that step"""
+
+
+class MetraSettings(Group):
+    """METRA's learned space"""
+
+    dimensions: Annotated[int, Field(ge=1, le=100)] = 2
+    """of the space, and so of a skill"""
+    width: Width = 128
+    """units in each of two hidden layers"""
+    learning_rate: Positive = 3e-4
+    """Adam's step size"""
+
+
+# The groups of settings that each method reads.
+GROUPS = {
+    "slow": ("slow", "ppo"),
+    "diayn": ("discriminator", "skills"),
+    "random": ("discriminator", "skills"),
+    "metra": ("metra", "skills"),
+    "infer": ("infer", "ppo"),
+    "maml": ("maml",),
+}
+
+
 class Settings(Group):
     """training"""
 
     env: str
     """point, cheetah, ant, a Gymnasium id, or FILE.py:FACTORY"""
-    discover: Literal["diayn", "random"] | None = None
-    """how to invent tasks; diayn unless --tasks is given"""
+    discover: Literal["slow", "metra", "diayn", "random"] | None = None
+    """how to invent tasks; unset, slow (diayn with --preset paper)"""
     tasks: str | None = None
     """meta-train on this hand-designed family instead, such as goal or velocity:3"""
-    meta: Literal["maml"] = "maml"
-    """the meta-learner"""
+    meta: Literal["infer", "maml"]
+    """the meta-learner; unset, infer after slow and metra, and otherwise maml"""
     features: tuple[str, ...] = ()
     """names of the observations that discovery sees; unset, all"""
     preset: Literal["smoke", "standard", "paper"] = "standard"
@@ -146,6 +231,10 @@ class Settings(Group):
     meta_steps: Steps
     """environment steps for meta-training; unset, the preset's"""
     sim: SimSettings = SimSettings()
+    slow: SlowSettings = SlowSettings()
+    ppo: PpoSettings = PpoSettings()
+    infer: InferSettings = InferSettings()
+    metra: MetraSettings = MetraSettings()
     discriminator: DiscriminatorSettings = DiscriminatorSettings()
     skills: SkillSettings = SkillSettings()
     maml: MamlSettings = MamlSettings()
@@ -162,12 +251,18 @@ class Settings(Group):
     def method(self) -> str:
         return f"{self.discover or self.tasks}+{self.meta}"
 
+    @property
+    def idle_groups(self) -> set[str]:
+        """Those that its methods never read."""
+        every = {group for groups in GROUPS.values() for group in groups}
+        return every - {*GROUPS.get(str(self.discover), ()), *GROUPS[self.meta]}
+
 
 class AdaptSettings(Group):
     """adaptation"""
 
-    episodes: Annotated[int, Field(ge=0, le=1_000_000)] = 100
-    """episodes to learn from"""
+    episodes: Annotated[int, Field(ge=0, le=1_000_000)] | None = None
+    """episodes to learn from; unset, 5 for infer and 100 for maml"""
     seed: Seed = 0
     """seed of the exploration and of the resets"""
 
@@ -177,88 +272,15 @@ class EvaluationSettings(Group):
 
     count: Annotated[int, Field(ge=2, le=1000)] = 20
     """number of test tasks"""
-    episodes: Annotated[int, Field(ge=1, le=100_000)] = 400
-    """adaptation episodes a task"""
+    episodes: Annotated[int, Field(ge=1, le=100_000)] | None = None
+    """adaptation episodes a task; unset, 20 for infer and 400 for maml"""
     seed: Seed = 0
     """seed of the test tasks, apart from training's"""
     sac: bool = False
     """add the slow control, SAC from scratch"""
 
 
-# Environment steps for (discovery, meta-training). "other" is any environment that is not built in.
-BUDGETS = {
-    "smoke": {"other": (10_000, 20_000)},
-    "standard": {
-        "point": (300_000, 600_000),
-        "cheetah": (2_400_000, 8_000_000),
-        "ant": (2_400_000, 8_000_000),
-        "other": (400_000, 4_000_000),
-    },
-    "paper": {"point": (50_000, 51_000_000), "other": (10_000_000, 67_200_000)},
-}
-SIZES: dict[str, dict[str, Any]] = {
-    "smoke": {
-        "discriminator": {"skills": 4, "width": 16},
-        "skills": {"width": 16, "batch": 32, "episodes": 8, "replay_steps": 2000},
-        "maml": {"tasks": 4, "episodes": 4, "outer_episodes": 4, "width": 16},
-    },
-    "standard": {},
-    "paper": {
-        "discriminator": {"width": 300, "learning_rate": 3e-4, "blur": 0},
-        "skills": {
-            "width": 300,
-            "batch": 128,
-            "learning_rate": 3e-4,
-            "episodes": 10,
-            "updates_per_step": 1,
-            "learn_temperature": False,
-            "replay_steps": 1_000_000,
-        },
-        "maml": {"width": 300, "inner_rate": 0.1, "trace_decay": 1, "outer_episodes": 20},
-    },
-}
-# A legged body has endless room and many poses, so its skills must be pushed to travel.
-LEGGED = {
-    "discriminator": {"blur": 4, "frozen_updates": 8000},
-    "skills": {"shaping": True},
-    "maml": {"tasks": 10, "outer_episodes": 15, "inner_rate": 0.1, "noise": 0.5, "max_kl": 0.02},
-}
-TUNED: dict[tuple[str, str], dict[str, Any]] = {
-    ("standard", "cheetah"): LEGGED,
-    ("standard", "ant"): LEGGED,
-    ("paper", "point"): {"discriminator": {"skills": 50}, "maml": {"tasks": 50}},
-}
-# Tested on the tasks that it trains on, MAML gains from a longer fit to them.
-DESIGNED_POINT = {
-    "meta_steps": 3_000_000,
-    "maml": {"tasks": 12, "episodes": 40, "outer_episodes": 15, "inner_rate": 0.03},
-}
-SMOKE_EVALUATION = {"count": 4, "episodes": 8}
-
 Model = TypeVar("Model", bound=Group)
-
-
-def resolve(env: str, given: Mapping[str, Any]) -> Settings:
-    """Complete what the user gave from the preset."""
-    preset = str(given.get("preset", "standard"))
-    budgets = BUDGETS.get(preset, BUDGETS["standard"])  # validation names a bad preset
-    discovery_steps, meta_steps = budgets.get(env, budgets["other"])
-    designed = given.get("tasks") is not None
-    defaults = {
-        "env": env,
-        "discover": None if designed else "diayn",
-        # They pay on tasks like those of training, and overshoot on others.
-        "maml.extra_steps": 2 if designed else 0,
-        "discovery_steps": discovery_steps,
-        "meta_steps": meta_steps,
-    }
-    tuned = TUNED.get((preset, env), {})
-    if designed and (preset, env) == ("standard", "point"):
-        tuned = DESIGNED_POINT
-    settings = validate(Settings, merge(defaults, SIZES.get(preset, {}), tuned, given))
-    if settings.discovery_seed is None:
-        return settings.model_copy(update={"discovery_seed": settings.seed})
-    return settings
 
 
 def validate(model: type[Model], values: Mapping[str, Any]) -> Model:

@@ -19,7 +19,7 @@ class ZeroAction(eqx.Module):
     def start(self, rng: np.random.Generator) -> Array:
         return self.spec.to_choice(np.zeros(self.spec.action_size, np.float32))
 
-    def act(self, state: Array, obs: Array, noise: Array) -> Array:
+    def act(self, state: Array, obs: Array, noise: Array, step: Array | None) -> Array:
         return jnp.broadcast_to(state, noise.shape)
 
     def update(self, state: Array, episodes: Episodes, rewards: Array) -> Array:
@@ -38,8 +38,8 @@ class Shuffled(eqx.Module):
     def start(self, rng: np.random.Generator) -> tuple[Any, Array]:
         return self.learner.start(rng), jax.random.PRNGKey(rng.integers(2**31))
 
-    def act(self, state: tuple[Any, Array], obs: Array, noise: Array) -> Array:
-        return self.learner.act(state[0], obs, noise)
+    def act(self, state: tuple[Any, Array], obs: Array, noise: Array, step: Array | None) -> Array:
+        return self.learner.act(state[0], obs, noise, step)
 
     def update(
         self, state: tuple[Any, Array], episodes: Episodes, rewards: Array
@@ -49,6 +49,7 @@ class Shuffled(eqx.Module):
         return self.learner.update(state[0], episodes, shuffled), next_key
 
 
+@jax.jit
 def shuffle(key: Array, rewards: Array, valid: Array) -> Array:
     padding, flat = ~valid.ravel(), rewards.ravel()
     sources = jnp.argsort(jax.random.uniform(key, flat.shape) + 2 * padding)

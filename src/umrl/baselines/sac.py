@@ -43,9 +43,10 @@ class SacLearner(eqx.Module):
             rng.integers(2**31, dtype=np.int32),
         )
 
-    def act(self, state: SacLearnerState, obs: Array, noise: Array) -> Array:
+    def act(self, state: SacLearnerState, obs: Array, noise: Array, step: Array | None) -> Array:
         return sample_choice(state.sac.actor, state.normalizer(obs), noise)[0]
 
+    @jax.jit
     def update(self, state: SacLearnerState, episodes: Episodes, rewards: Array) -> SacLearnerState:
         replay = state.replay.add(episodes, rewards)
         normalizer = fit_normalizer(replay.episodes)

@@ -37,15 +37,18 @@ class Scratch(eqx.Module):
         optimizer = optax.scale_by_adam().init(policy)
         return ScratchState(policy, Normalizer.identity(self.spec.obs_size), optimizer)
 
-    def act(self, state: ScratchState, obs: Array, noise: Array) -> Array:
+    def act(self, state: ScratchState, obs: Array, noise: Array, step: Array | None) -> Array:
         return state.policy(state.normalizer(obs)).sample(noise)
 
+    @jax.jit
     def update(self, state: ScratchState, episodes: Episodes, rewards: Array) -> ScratchState:
         # The fresh policy's mean is near zero at any scale, so the first batch may set the scale.
         normalizer = jax.lax.cond(
             state.optimizer.count == 0, lambda: fit_normalizer(episodes), lambda: state.normalizer
         )
-        samples = make_samples(normalizer, episodes, rewards, self.settings)
+        samples = make_samples(
+            normalizer, episodes, rewards, self.settings.discount, self.settings.trace_decay
+        )
         gradient = jax.grad(objective)(state.policy, samples)
         direction, optimizer = optax.scale_by_adam().update(gradient, state.optimizer)
         rate = self.rate * batch_share(episodes)

@@ -64,7 +64,7 @@ class Skills(eqx.Module):
     def inputs(self, skills: Array, obs: Array) -> Array:
         return jnp.concatenate([self.normalizer(obs), skills], -1)
 
-    def __call__(self, skills: Array, obs: Array, noise: Array) -> Array:
+    def __call__(self, skills: Array, obs: Array, noise: Array, step: Array = None) -> Array:
         return sample_choice(self.actor, self.inputs(skills, obs), noise)[0]
 
 

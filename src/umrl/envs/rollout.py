@@ -56,12 +56,14 @@ def rollout(
     """One episode for each index of `shape`. The actor sees observations [*shape, O]."""
     size = (env.spec.horizon, *shape, env.spec.action_size)
     noise = rng.standard_normal(size, np.float32) if explore else np.zeros(size, np.float32)
+    steps = np.arange(env.spec.horizon, dtype=np.int32) if explore else None
     if isinstance(env, CompiledEnv):
-        return _scan(env, actor, noise)
+        return _scan(env, actor, noise, steps)
     count = int(np.prod(shape))
     flat, actor = Episodes.blank(env.spec, count), on_host(actor)
     for first in range(0, count, env.max_parallel):
-        _loop(env, actor, noise, rng, flat, slice(first, min(count, first + env.max_parallel)))
+        wave = slice(first, min(count, first + env.max_parallel))
+        _loop(env, actor, noise, steps, rng, flat, wave)
     return jax.tree.map(lambda x: x.reshape(*shape, *x.shape[1:]), flat)
 
 
@@ -78,20 +80,20 @@ def tally(*batches: Episodes) -> Metrics:
     }
 
 
-def _uniform(obs: Array, noise: Array) -> Array:
+def _uniform(obs: Array, noise: Array, step: Array) -> Array:
     return jax.lax.erf(noise / 2**0.5)
 
 
 @partial(jax.jit, static_argnums=0)
-def _scan(env: CompiledEnv, actor: Actor, noise: Array) -> Episodes:
-    def step(obs: Array, noise_now: Array) -> tuple[Array, tuple[Array, Array]]:
-        choice = actor(obs, noise_now)
+def _scan(env: CompiledEnv, actor: Actor, noise: Array, steps: Array | None) -> Episodes:
+    def step(obs: Array, now: tuple[Array, Array]) -> tuple[Array, tuple[Array, Array]]:
+        choice = actor(obs, *now)
         next_obs = env.move(obs, env.spec.to_action(choice))
         return next_obs, (next_obs, choice)
 
     shape = noise.shape[1:-1]
     first = jnp.broadcast_to(env.start(), (*shape, env.spec.obs_size))
-    _, (later, choices) = jax.lax.scan(step, first, noise)
+    _, (later, choices) = jax.lax.scan(step, first, (noise, steps))
     path = jnp.moveaxis(jnp.concatenate([first[None], later]), 0, -2)
     choices = jnp.moveaxis(choices, 0, -2)
     never = jnp.zeros(shape, bool)
@@ -103,19 +105,20 @@ def on_host(actor: Actor) -> Actor:
     """The compiled actor, from NumPy to NumPy. Observations [N, O] fill the noise's shape."""
     # Flattened once: walking the actor's modules at every step costs as much as running it.
     leaves, structure = jax.tree.flatten(jax.device_put(actor))
-    return lambda obs, noise: np.asarray(_choose(structure, leaves, obs, noise))
+    return lambda obs, noise, step: np.asarray(_choose(structure, leaves, obs, noise, step))
 
 
 @partial(jax.jit, static_argnums=0)
-def _choose(structure: Any, leaves: list[Array], obs: Array, noise: Array) -> Array:
+def _choose(structure: Any, leaves: list[Array], obs: Array, noise: Array, step: Array) -> Array:
     actor = jax.tree.unflatten(structure, leaves)
-    return actor(obs.reshape(*noise.shape[:-1], -1), noise).reshape(len(obs), -1)
+    return actor(obs.reshape(*noise.shape[:-1], -1), noise, step).reshape(len(obs), -1)
 
 
 def _loop(
     env: HostEnv,
     actor: Actor,
     noise: np.ndarray,
+    steps: np.ndarray | None,
     rng: np.random.Generator,
     out: Episodes,
     wave: slice,
@@ -126,7 +129,7 @@ def _loop(
     out.path[wave, 0] = obs[:] = env.reset(len(obs), rng)
     running = np.ones(len(obs), bool)
     for t in range(env.spec.horizon):
-        choices = actor(everyone, noise[t])[wave]
+        choices = actor(everyone, noise[t], None if steps is None else steps[t])[wave]
         actions = env.spec.to_action(choices)
         step = env.step(actions, running)
         out.unstable[wave] |= running & step.unstable

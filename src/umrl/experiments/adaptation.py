@@ -1,6 +1,7 @@
 """The one adaptation loop, batched over tasks. `Agent` is the same logic for one task."""
 
 from collections.abc import Callable, Iterable
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import jax
@@ -8,7 +9,7 @@ import numpy as np
 from jax.tree_util import Partial
 
 from umrl.envs.rollout import Env, rollout
-from umrl.interfaces import Actor, Array, Episodes, Learner
+from umrl.interfaces import Actor, Array, Episodes, Learner, Modelling
 
 # Episodes [K, E] in; the same cut at their endings, and their rewards [K, E, T], out.
 Labeller = Callable[[Episodes], tuple[Episodes, Array]]
@@ -18,10 +19,9 @@ class Adaptation:
     """A learner's progress on K tasks, and the episodes that await its next update."""
 
     def __init__(self, learner: Learner[Any], tasks: int, rng: np.random.Generator) -> None:
-        self.learner = jax.device_put(learner)
-        starts = [learner.start(rng) for _ in range(tasks)]
-        self._states = jax.device_put(jax.tree.map(lambda *x: np.stack(x), *starts))
-        self._best = self._states
+        self.learner, self._compiled = learner, jax.device_put(learner)
+        self._states = [learner.start(rng) for _ in range(tasks)]
+        self._best: list[Any] | None = self._states
         self._waiting: list[tuple[Episodes, Array]] = []
         # The range of step rewards, and of returns, which differ when lengths do.
         self._lowest, self._highest = np.full((2, tasks), np.inf), np.full((2, tasks), -np.inf)
@@ -30,6 +30,10 @@ class Adaptation:
     def signal(self) -> Array:
         """For each task, whether its rewards have differed at all."""
         return (self._highest > self._lowest).any(0)
+
+    def explained(self, task: int) -> float | None:
+        learner = self.learner
+        return learner.explained(self._states[task]) if isinstance(learner, Modelling) else None
 
     @property
     def room(self) -> int:
@@ -50,7 +54,7 @@ class Adaptation:
             self._states = self.states(explore=False)
             self._waiting = []
 
-    def states(self, explore: bool) -> Any:
+    def states(self, explore: bool) -> list[Any]:
         """The best behaviour also uses a part batch, in an update that exploring does not keep.
 
         So looking at the best behaviour never changes what is learned.
@@ -59,25 +63,28 @@ class Adaptation:
             return self._states
         if self._best is None:
             batch = jax.tree.map(self._pad, *self._waiting)
-            self._best = _update_each(self.learner, self._states, batch)
+            self._best = [
+                jax.device_get(self.learner.update(state, *jax.tree.map(itemgetter(k), batch)))
+                for k, state in enumerate(self._states)
+            ]
         return self._best
 
     def actor(self, explore: bool) -> Actor:
-        return Partial(act_each, self.learner, self.states(explore))
+        return Partial(act_each, self._compiled, stack(self.states(explore)))
 
     def _pad(self, *parts: Array) -> np.ndarray:
         taken = np.concatenate(parts, 1)
         return np.pad(taken, [(0, 0), (0, self.room)] + [(0, 0)] * (taken.ndim - 2))
 
 
-def act_each(learner: Learner[Any], states: Any, obs: Array, noise: Array) -> Array:
-    return jax.vmap(learner.act)(states, obs, noise)
+def act_each(
+    learner: Learner[Any], states: Any, obs: Array, noise: Array, step: Array | None
+) -> Array:
+    return jax.vmap(learner.act, (0, 0, 0, None))(states, obs, noise, step)
 
 
-@jax.jit
-def _update_each(learner: Learner[Any], states: Any, batch: tuple[Episodes, Array]) -> Any:
-    # One task at a time: its arrays stay in the cache, and memory does not grow with the tasks.
-    return jax.lax.map(lambda x: learner.update(*x), (states, *batch))
+def stack(states: list[Any]) -> Any:
+    return jax.tree.map(lambda *x: np.stack(x), *states)
 
 
 class Curve(NamedTuple):

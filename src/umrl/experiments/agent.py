@@ -17,6 +17,17 @@ NO_SIGNAL = (
     "the reward gave no signal: it was the same at every step, so nothing was learned. Give a "
     "reward that varies with what the agent does, or more episodes"
 )
+POOR_FIT = 0.5
+
+
+def warn_of_poor_fit(explained: float | None, stacklevel: int) -> bool:
+    if poor := explained is not None and explained < POOR_FIT:
+        message = (
+            f"the reward model explains only {max(explained or 0, 0):.0%} of this reward, so it is "
+            "learned by trial and error. Expect that to take 20 to 100 episodes, or more"
+        )
+        warnings.warn(message, UmrlWarning, stacklevel=stacklevel + 1)
+    return poor
 
 
 class Proposal(NamedTuple):
@@ -44,13 +55,19 @@ class Agent:
         self._actors: dict[bool, Actor] = {}
         self._proposal: Proposal | None = None
         self._return: float | None = None  # None between episodes
+        self._warned = False
         self._start_piece()
 
     @property
     def policy(self) -> Policy:
         """Its best behaviour now, frozen."""
         adaptation = self._adaptation
-        return Policy(adaptation.learner, adaptation.states(explore=False), self._spec)
+        return Policy(adaptation.learner, adaptation.states(explore=False)[0], self._spec)
+
+    @property
+    def explained(self) -> float | None:
+        """The share of the rewards' variation that its reward model explains, if it has one."""
+        return self._adaptation.explained(0)
 
     def act(self, obs: ArrayLike, explore: bool = True) -> np.ndarray:
         """The action for a raw observation, in the actuators' units."""
@@ -59,7 +76,8 @@ class Agent:
             self._actors[explore] = on_host(self._adaptation.actor(explore))
         shape = (1, 1, self._spec.action_size)
         noise = self._rng.standard_normal(shape, np.float32) if explore else np.zeros(shape, "f4")
-        choice = self._actors[explore](obs[None], noise)[0]
+        step = np.int32(self._steps) if explore else None
+        choice = self._actors[explore](obs[None], noise, step)[0]
         self._proposal = Proposal(obs, choice, self._spec.to_action(choice), explore)
         return self._proposal.action.copy()
 
@@ -116,9 +134,13 @@ class Agent:
         piece.path[0, 0, steps:] = piece.path[0, 0, steps]
         updating = self._adaptation.room == 1
         self._adaptation.record(piece, rewards)
-        self._actors.clear()
-        if updating and not self._adaptation.signal[0]:
-            warnings.warn(NO_SIGNAL, UmrlWarning, stacklevel=3)
+        # Made now, so that the first step of the next episode is as quick as any other.
+        self._actors = {True: on_host(self._adaptation.actor(True))}
+        if not self._adaptation.signal[0]:
+            if updating:
+                warnings.warn(NO_SIGNAL, UmrlWarning, stacklevel=3)
+        elif len(self.returns) >= 3 and not self._warned:
+            self._warned = warn_of_poor_fit(self.explained, stacklevel=3)
 
 
 def _one_vector(values: ArrayLike, size: int, what: str) -> np.ndarray:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,8 +19,9 @@ from umrl.experiments.progress import bar
 from umrl.experiments.statistics import mean_interval
 from umrl.experiments.survey import best_episodes, thin
 from umrl.interfaces import Learner
+from umrl.presets import EPISODES, SMOKE_EVALUATION
 from umrl.seeding import stream
-from umrl.settings import SMOKE_EVALUATION, EvaluationSettings, merge, validate
+from umrl.settings import EvaluationSettings, merge, validate
 from umrl.tasks.designed import FAMILIES, Designed, Goal, make_family
 from umrl.tasks.labels import label_each
 from umrl.tasks.user import UserTask
@@ -69,51 +70,75 @@ def evaluate(
     settings = learner.settings
     preset = SMOKE_EVALUATION if settings.preset == "smoke" else {}
     asked = validate(EvaluationSettings, merge(preset, overrides))
+    episodes = asked.episodes or EPISODES[settings.meta][1]
     name = tasks or settings.tasks or next(iter(FAMILIES.get(settings.env, [None])))
     family = make_family(settings.env, name) if name else None
     simulator = learner.run.simulator(env, own_reward=family is None)
     batch = learner.core.episodes_per_update
-    simulator.spec.check_size(max(asked.count, TUNING_TASKS) * batch, "count")
-    sac = SacLearner(simulator.spec, asked.episodes)
+    simulator.spec.check_size(
+        max(asked.count, TUNING_TASKS) * max(batch, settings.maml.episodes), "count"
+    )
     if asked.sac:
-        simulator.spec.check_size(asked.count * sac.capacity, "count, episodes")
+        capacity = SacLearner(simulator.spec, episodes).capacity
+        simulator.spec.check_size(asked.count * capacity, "count, episodes")
 
-    headline = sorted({max(1, asked.episodes // 4), asked.episodes})
-    early = [batch * updates for updates in (0, 1, 2, 3) if batch * updates < asked.episodes]
-    marks = sorted({*early, *headline, asked.episodes // 2, 3 * asked.episodes // 4})
+    headline = sorted({max(1, episodes // 4), episodes})
+    early = [batch * updates for updates in (0, 1, 2, 3) if batch * updates < episodes]
+    marks = sorted({*early, *headline, episodes // 2, 3 * episodes // 4})
     test = Bench(simulator, family, "test tasks", asked.count, asked.seed, progress)
     tuning = Bench(simulator, family, "tuning tasks", TUNING_TASKS, asked.seed)
 
     ours = test.run(settings.method, learner.core, marks)
-    scratch = partial(Scratch, spec=simulator.spec, settings=settings.maml)
-    rates, tuning_steps = _sweep(scratch, tuning, headline, progress)
-    zero = test.run("zero action", ZeroAction(simulator.spec), [0])
-    methods = {
-        settings.method: dict.fromkeys(marks, ours),
-        "scratch": _run_scratch(scratch, rates, test, marks),
-        "zero action": dict.fromkeys(marks, _held(zero, marks)),
-        "shuffled rewards": dict.fromkeys(
-            marks, test.run("shuffled rewards", Shuffled(learner.core), marks)
-        ),
-    }
-    if asked.sac:
-        methods["SAC"] = dict.fromkeys(marks, test.run("SAC", sac, marks))
+    controls = run_controls(learner, test, tuning, marks, headline, asked.sac)
+    methods = {settings.method: dict.fromkeys(marks, ours)} | controls.curves
 
     evaluation = {
         "family": name or "the environment's own reward",
-        "settings": asked.model_dump(),
+        "settings": asked.model_dump() | {"episodes": episodes},
         "meta_rounds": len(learner.history),
         "marks": marks,
         "headline": headline,
-        "scratch_rates": list(rates.values()),
-        "scratch_tuning_steps": tuning_steps,
+        "scratch_rates": list(controls.scratch_rates.values()),
+        "scratch_tuning_steps": controls.tuning_steps,
         "methods": [_score(title, curves, ours, test) for title, curves in methods.items()],
         "pictures": _pictures(learner, ours, test),
     }
     suffix = "_sac" * asked.sac
-    file = f"{name or 'env'}_{asked.count}x{asked.episodes}_seed{asked.seed}{suffix}"
+    file = f"{name or 'env'}_{asked.count}x{episodes}_seed{asked.seed}{suffix}"
     learner.run.folder.save_evaluation(file, evaluation)
     return evaluation
+
+
+class Controls(NamedTuple):
+    curves: dict[str, dict[int, Curve]]  # for each control, the curve behind each mark
+    scratch_rates: dict[int, float]
+    tuning_steps: int
+
+
+def run_controls(
+    learner: TrainedLearner,
+    test: Bench,
+    tuning: Bench,
+    marks: list[int],
+    headline: list[int],
+    sac: bool,
+) -> Controls:
+    """Scratch's step size is tuned for each of the `headline` marks."""
+    spec, settings = learner.spec, learner.settings.maml
+    # With few episodes, a batch of 20 would leave scratch a single update, or a part of one.
+    batch = min(settings.episodes, max(2, max(marks) // 5))
+    scratch = partial(Scratch, spec=spec, settings=settings.model_copy(update={"episodes": batch}))
+    rates, tuning_steps = _sweep(scratch, tuning, headline, test.progress)
+    zero = test.run("zero action", ZeroAction(spec), [0])
+    shuffled = test.run("shuffled rewards", Shuffled(learner.core), marks)
+    curves = {
+        "scratch": _run_scratch(scratch, rates, test, marks),
+        "zero action": dict.fromkeys(marks, _held(zero, marks)),
+        "shuffled rewards": dict.fromkeys(marks, shuffled),
+    }
+    if sac:
+        curves["SAC"] = dict.fromkeys(marks, test.run("SAC", SacLearner(spec, max(marks)), marks))
+    return Controls(curves, rates, tuning_steps)
 
 
 def _sweep(

@@ -4,15 +4,22 @@ import warnings
 from pathlib import Path
 from typing import Any
 
+import jax
+import numpy as np
+from jax.tree_util import Partial
+
 from umrl.envs import EnvSource
+from umrl.envs.rollout import Env, rollout
 from umrl.errors import UmrlError, UmrlWarning
-from umrl.experiments.adaptation import adapt_batch
-from umrl.experiments.agent import NO_SIGNAL, Agent
+from umrl.experiments.adaptation import act_each, adapt_batch, stack
+from umrl.experiments.agent import NO_SIGNAL, Agent, warn_of_poor_fit
 from umrl.experiments.methods import untrained_learner
 from umrl.experiments.policy import Policy, Result, require_unused
 from umrl.experiments.progress import bar
 from umrl.experiments.saved import SavedRun
 from umrl.experiments.stages import total
+from umrl.interfaces import Modelling
+from umrl.presets import EPISODES
 from umrl.runs.files import read_tree
 from umrl.seeding import stream
 from umrl.settings import AdaptSettings, validate
@@ -49,20 +56,87 @@ class TrainedLearner:
     def adapt(
         self,
         reward: StepFunction | str,
-        episodes: int = AdaptSettings().episodes,
+        episodes: int | None = None,
         *,
         ends: StepFunction | str | None = None,
         seed: int = 0,
         out: str | Path | None = None,
         progress: bool = False,
     ) -> Result:
-        """Learn a reward in the simulator, from this many episodes.
+        """Learn a reward in the simulator, from this many episodes (unset: 5, or 100 for MAML).
 
         `reward` and `ends` take one step's (obs, action, next_obs), or are "FILE.py:FUNCTION".
         `reward="env"` is a Gymnasium environment's own. A true `ends` terminates the episode.
         `out` is a new folder in which to save the result.
         """
         asked = validate(AdaptSettings, {"episodes": episodes, "seed": seed})
+        count = EPISODES[self.settings.meta][0] if asked.episodes is None else asked.episodes
+        task, env = self._prepare(reward, ends, out)
+        with bar("adapt", count, progress) as show:
+            curve = adapt_batch(self.core, env, task, 1, [count], stream(asked.seed, "adapt"), show)
+        signal, explained = bool(curve.adaptation.signal[0]), curve.adaptation.explained(0)
+        if signal:
+            warn_of_poor_fit(explained, stacklevel=2)
+        elif count:
+            warnings.warn(NO_SIGNAL, UmrlWarning, stacklevel=2)
+        if curve.unstable:
+            message = f"the simulation blew up in {curve.unstable} episodes, which ended there"
+            warnings.warn(message, UmrlWarning, stacklevel=2)
+        result = Result(
+            returns=curve.returns[0],
+            policy=Policy(self.core, curve.adaptation.states(explore=False)[0], self.spec),
+            policy_return=float(curve.after[count][0]),
+            env_steps=curve.env_steps,
+            unstable=curve.unstable,
+            signal=signal,
+            manifest=self.run.manifest,
+            explained=explained,
+        )
+        if out is not None:
+            result.save(out)
+        return result
+
+    def zero_shot(
+        self, reward: StepFunction | str, *, seed: int = 0, out: str | Path | None = None
+    ) -> Result:
+        """A policy from no episode at all: `reward` labels steps that training stored.
+
+        This uses the function itself, where `adapt` sees only its values on the steps it takes.
+        """
+        rng = stream(validate(AdaptSettings, {"seed": seed}).seed, "adapt")
+        if not isinstance(self.core, Modelling):
+            raise UmrlError(f"{self.settings.meta} stores no experience; train with --meta infer")
+        if isinstance(reward, str) and reward == "env":
+            raise UmrlError("stored steps have no reward of the environment's; give a function")
+        task, env = self._prepare(reward, None, out)
+        rewards = task(self.core.memory())[1]
+        state = self.core.relabelled(rewards, rng)
+        explained = self.core.explained(state)
+        if signal := bool(np.ptp(rewards) > 0):
+            warn_of_poor_fit(explained, stacklevel=2)
+        else:
+            warnings.warn(NO_SIGNAL, UmrlWarning, stacklevel=2)
+        actor = Partial(act_each, self.core, stack([state]))
+        result = Result(
+            returns=np.zeros(0),
+            policy=Policy(self.core, state, self.spec),
+            policy_return=float(
+                task(jax.device_get(rollout(env, actor, (1, 1), rng, False)))[1].sum()
+            ),
+            env_steps=0,
+            unstable=0,
+            signal=signal,
+            manifest=self.run.manifest,
+            explained=explained,
+            relabelled_steps=rewards.size,
+        )
+        if out is not None:
+            result.save(out)
+        return result
+
+    def _prepare(
+        self, reward: StepFunction | str, ends: StepFunction | str | None, out: str | Path | None
+    ) -> tuple[UserTask, Env]:
         if out is not None:
             require_unused(Path(out).expanduser())
         own = isinstance(reward, str) and reward == "env"
@@ -71,28 +145,7 @@ class TrainedLearner:
             None if own else _function(reward, "reward"),
             None if ends is None else _function(ends, "ends"),
         )
-        env = self.run.simulator(self.env, own_reward=own)
-        rng = stream(asked.seed, "adapt")
-        with bar("adapt", asked.episodes, progress) as show:
-            curve = adapt_batch(self.core, env, task, 1, [asked.episodes], rng, show)
-        signal = bool(curve.adaptation.signal[0])
-        if asked.episodes and not signal:
-            warnings.warn(NO_SIGNAL, UmrlWarning, stacklevel=2)
-        if curve.unstable:
-            message = f"the simulation blew up in {curve.unstable} episodes, which ended there"
-            warnings.warn(message, UmrlWarning, stacklevel=2)
-        result = Result(
-            returns=curve.returns[0],
-            policy=Policy(self.core, curve.adaptation.states(explore=False), self.spec),
-            policy_return=float(curve.after[asked.episodes][0]),
-            env_steps=curve.env_steps,
-            unstable=curve.unstable,
-            signal=signal,
-            manifest=self.run.manifest,
-        )
-        if out is not None:
-            result.save(out)
-        return result
+        return task, self.run.simulator(self.env, own_reward=own)
 
     def agent(self, seed: int = 0) -> Agent:
         """A fresh agent, which learns from the rewards given to its `observe`."""

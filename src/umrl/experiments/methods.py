@@ -4,13 +4,21 @@ import math
 from typing import Any
 
 from umrl.discovery.diayn import Diayn
+from umrl.discovery.metra import Metra
 from umrl.discovery.random import RandomDiscovery
 from umrl.discovery.skills import SkillDiscovery
+from umrl.discovery.slow import SlowDiscovery
 from umrl.errors import unknown
 from umrl.interfaces import Discovered, Discovery, EnvSpec, Learner, MetaTrainer
-from umrl.meta import maml
+from umrl.meta.infer import Infer
+from umrl.meta.maml import Maml, MamlLearner, init_state
+from umrl.meta.repertoire import SAMPLES
+from umrl.rl.practice import episodes_a_round
 from umrl.seeding import stream
 from umrl.settings import Settings
+from umrl.tasks.designed import make_family
+
+PPO_COPIES = 7  # a round holds its observations, and two inputs of three times their size
 
 
 def make_discovery(settings: Settings, spec: EnvSpec) -> Discovery[Any]:
@@ -19,27 +27,48 @@ def make_discovery(settings: Settings, spec: EnvSpec) -> Discovery[Any]:
             raise unknown("observation in --features", name, spec.obs_names)
     chosen = settings.features or spec.obs_names
     features = tuple(i for i, name in enumerate(spec.obs_names) if name in chosen)
+    if settings.discover == "slow":
+        return SlowDiscovery(spec, features, settings.slow, settings.ppo)
     if settings.discover == "random":
         return RandomDiscovery(spec, features, settings.discriminator, settings.skills.episodes)
+    if settings.discover == "metra":
+        return SkillDiscovery(spec, Metra(features, settings.metra), settings.skills)
     return SkillDiscovery(spec, Diayn(features, settings.discriminator), settings.skills)
 
 
 def make_meta_trainer(
     settings: Settings, spec: EnvSpec, discovered: Discovered
 ) -> MetaTrainer[Any]:
-    return maml.Maml(spec, discovered, settings.maml)
+    if settings.meta == "infer":
+        return Infer(spec, discovered, settings.infer, settings.ppo)
+    return Maml(spec, discovered, settings.maml)
 
 
 def untrained_learner(settings: Settings, spec: EnvSpec) -> Learner[Any]:
     """Also the structure that a saved learner is read into."""
-    state = maml.init_state(stream(settings.seed, "meta init"), spec, settings.maml)
-    return maml.MamlLearner(state, settings.maml)
+    rng = stream(settings.seed, "meta init")
+    if settings.meta == "maml":  # it holds no tasks, which are slow to set up
+        return MamlLearner(init_state(rng, spec, settings.maml), settings.maml)
+    if settings.tasks is not None:
+        discovered = Discovered(make_family(settings.env, settings.tasks))
+    else:
+        discovery = make_discovery(settings, spec)
+        discovered = discovery.discovered(discovery.init(rng))
+    trainer = make_meta_trainer(settings, spec, discovered)
+    return trainer.learner(trainer.init(rng))
 
 
 def check_sizes(settings: Settings, spec: EnvSpec) -> None:
-    if settings.discover:
+    idle = settings.idle_groups
+    if "skills" not in idle:
         replay = math.ceil(settings.skills.replay_steps / spec.horizon) + settings.skills.episodes
         spec.check_size(replay, "skills.replay_steps, skills.episodes")
-    meta = settings.maml
-    each = meta.episodes * meta.inner_steps + meta.outer_episodes
-    spec.check_size(meta.tasks * each, "maml.tasks, maml.episodes, maml.outer_episodes")
+    if "ppo" not in idle:
+        spec.check_size(PPO_COPIES * episodes_a_round(spec, settings.ppo), "ppo.steps_per_action")
+    if "infer" not in idle:
+        samples = math.ceil(2 * SAMPLES * settings.infer.repertoire / spec.horizon)
+        spec.check_size(samples, "infer.repertoire")
+    if "maml" not in idle:
+        meta = settings.maml
+        each = meta.episodes * meta.inner_steps + meta.outer_episodes
+        spec.check_size(meta.tasks * each, "maml.tasks, maml.episodes, maml.outer_episodes")

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from umrl.envs.rollout import on_host
 from umrl.errors import UmrlError
-from umrl.experiments.adaptation import act_each
+from umrl.experiments.adaptation import act_each, stack
 from umrl.experiments.methods import untrained_learner
 from umrl.experiments.saved import parse_manifest
 from umrl.interfaces import EnvSpec, Learner
@@ -39,15 +39,16 @@ def as_vectors(values: ArrayLike, size: int, what: str) -> np.ndarray:
 class Policy:
     """A deterministic function from a raw observation to an action in the actuators' units."""
 
-    def __init__(self, learner: Learner[Any], states: Any, spec: EnvSpec) -> None:
-        """`states` holds one task's."""
+    def __init__(self, learner: Learner[Any], state: Any, spec: EnvSpec) -> None:
+        states = stack([state])
         self.spec, self.weights = spec, {"learner": learner, "states": states}
         self._actor = on_host(Partial(act_each, learner, states))
 
     def __call__(self, obs: ArrayLike) -> np.ndarray:
         """One observation [O], or a batch [..., O]."""
         rows = as_vectors(obs, self.spec.obs_size, "the observation")
-        choices = self._actor(rows, np.zeros((1, len(rows), self.spec.action_size), np.float32))
+        silence = np.zeros((1, len(rows), self.spec.action_size), np.float32)
+        choices = self._actor(rows, silence, None)
         batch = np.shape(obs)[:-1] if np.shape(obs)[-1:] == (self.spec.obs_size,) else ()
         return self.spec.to_action(choices).reshape(*batch, -1)
 
@@ -67,9 +68,20 @@ class Result:
     signal: bool
     """False if the reward never varied, so that there was nothing to learn from."""
     manifest: dict[str, Any] = field(repr=False)
+    explained: float | None = None
+    """The share of the rewards' variation that the reward model explains, if there is one."""
+    relabelled_steps: int = 0
+    """Stored steps that the reward function labelled. Only `zero_shot` has any."""
 
     def summary(self) -> dict[str, Any]:
-        names = ("policy_return", "env_steps", "unstable", "signal")
+        names = (
+            "policy_return",
+            "env_steps",
+            "unstable",
+            "signal",
+            "explained",
+            "relabelled_steps",
+        )
         return {"returns": self.returns.tolist()} | {name: getattr(self, name) for name in names}
 
     def save(self, out: str | Path) -> None:
@@ -93,9 +105,9 @@ def load_result(path: str | Path) -> Result:
     manifest = read_manifest(path / RESULT)
     settings, spec = parse_manifest(manifest, path / RESULT)
     learner = untrained_learner(settings, spec)
-    states = jax.tree.map(lambda x: x[None], learner.start(stream(0, "adapt")))
+    states = stack([learner.start(stream(0, "adapt"))])
     weights = files.read_tree(path / WEIGHTS, {"learner": learner, "states": states})
-    policy = Policy(weights["learner"], weights["states"], spec)
+    policy = Policy(weights["learner"], jax.tree.map(lambda x: x[0], weights["states"]), spec)
     with files.reading(path / RESULT):
         summary = manifest.pop("result")
         return Result(np.array(summary.pop("returns")), policy, manifest=manifest, **summary)

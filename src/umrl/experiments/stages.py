@@ -17,6 +17,7 @@ SAVE_EVERY_SECONDS = 10.0
 FIGURES = {
     "accuracy": "accuracy {accuracy:.0%}",
     "cells": "cells {cells} (random {random_cells})",
+    "skill_reward": "reward {skill_reward:.2f}",
     "post_update_return": "return {pre_update_return:.1f} -> {post_update_return:.1f}",
 }
 

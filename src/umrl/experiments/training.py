@@ -14,14 +14,15 @@ from umrl.experiments.saved import SavedRun, differences
 from umrl.experiments.stages import finished, restore, run_stage, total
 from umrl.experiments.survey import survey
 from umrl.interfaces import Discovered, Discovery, EnvSpec
+from umrl.presets import resolve
 from umrl.runs.files import write_json
 from umrl.runs.folder import RunFolder
-from umrl.settings import Settings, flatten, merge, read_toml, resolve
+from umrl.settings import GROUPS, Settings, flatten, merge, read_toml
 from umrl.tasks.designed import make_family
 
 # These say how long a run goes on, not which run it is.
 BUDGETS = ("preset", "discovery_steps", "meta_steps", "maml.stop_window", "maml.stop_tolerance")
-DISCOVERY = {"discover", "features", "discovery_seed", "discovery_steps", "discriminator", "skills"}
+DISCOVERY = {"discover", "features", "discovery_seed", "discovery_steps", "sim"}
 
 
 def train(
@@ -42,9 +43,14 @@ def train(
     overrides = {name: value for name, value in overrides.items() if value is not None}
     given = merge(read_toml(settings) if settings else {}, overrides, {"env": env_name(env)})
     source = SavedRun.open(tasks_from) if tasks_from else None
+    folder = RunFolder(out)
+    if folder.exists() and not source and not {"discover", "tasks", "meta"} & set(given):
+        # A command that names no method resumes with the folder's, whatever the default is.
+        saved = SavedRun.open(out).settings
+        given |= {"discover": saved.discover, "meta": saved.meta} if saved.discover else {}
     resolved = _inherit(source, given) if source else resolve(given["env"], given)
     simulator = make_env(env, resolved.sim)
-    spec, folder = simulator.spec, RunFolder(out)
+    spec = simulator.spec
     check_sizes(resolved, spec)
     # Built before anything is written, since building checks the names of tasks and features.
     family = make_family(resolved.env, resolved.tasks) if resolved.tasks is not None else None
@@ -102,17 +108,18 @@ def _discover(
 def _inherit(source: SavedRun, given: dict[str, Any]) -> Settings:
     if source.settings.discover is None:
         raise UmrlError(f"{source.folder.path} has no discovered tasks; use --tasks instead")
-    inherited = source.settings.model_dump(include=DISCOVERY | {"sim"})
-    return resolve(given["env"], merge(inherited, given))
+    return resolve(given["env"], merge(_of_discovery(source.settings), given))
+
+
+def _of_discovery(settings: Settings) -> dict[str, Any]:
+    return settings.model_dump(include={*DISCOVERY, *GROUPS[str(settings.discover)]})
 
 
 def _check_source(
     source: SavedRun, settings: Settings, spec: EnvSpec, discovery: Discovery[Any]
 ) -> None:
-    theirs, ours = (
-        flatten(s.model_dump(include=DISCOVERY | {"env", "sim"}))
-        for s in (source.settings, settings)
-    )
+    theirs = flatten(_of_discovery(source.settings)) | {"env": source.settings.env}
+    ours = flatten(settings.model_dump())
     stage = source.folder.discovery
     if changes := differences(theirs | asdict(source.spec), ours | asdict(spec)):
         raise UmrlError(
@@ -127,9 +134,9 @@ def _check_source(
 def _check_same_run(saved: SavedRun, settings: Settings, spec: EnvSpec) -> None:
     folder = saved.folder
     theirs, ours = (
-        {name: value for name, value in flatten(s.model_dump()).items() if name not in BUDGETS}
-        for s in (saved.settings, settings)
+        flatten(s.model_dump(exclude=settings.idle_groups)) for s in (saved.settings, settings)
     )
+    theirs = {name: value for name, value in theirs.items() if name not in BUDGETS}
     if changes := differences(theirs | asdict(saved.spec), ours | asdict(spec)):
         raise UmrlError(f"{folder.path} holds a different run ({changes}); choose another --out")
     for name, stage in (("discovery_steps", folder.discovery), ("meta_steps", folder.meta)):

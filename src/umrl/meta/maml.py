@@ -19,12 +19,11 @@ from umrl.interfaces import Array, Discovered, EnvSpec, Episodes, Metrics, TaskF
 from umrl.meta.stopping import has_levelled
 from umrl.rl.networks import Gaussian, GaussianPolicy, Normalizer, fit_normalizer, make_policy
 from umrl.rl.policy_gradient import Samples, batch_share, make_samples, objective
-from umrl.rl.trpo import fisher_product, surrogate, trust_region_step
+from umrl.rl.trpo import fisher_product, natural_step, surrogate, trust_region_step
 from umrl.settings import MamlSettings
 from umrl.tasks.labels import label_each, label_pool
 
 OUTER_DAMPING = 1e-5
-ADAPT_DAMPING = 1e-2
 
 
 class MamlState(NamedTuple):
@@ -115,7 +114,8 @@ def _digest(
         # log D is never positive, so falling over would otherwise be the best thing to do.
         rewards -= rewards.min((1, 2), keepdims=True, where=episodes.valid, initial=0)
     samples = jax.lax.map(
-        lambda x: make_samples(normalizer, x[0], x[1], settings), (episodes, rewards)
+        lambda x: make_samples(normalizer, x[0], x[1], settings.discount, settings.trace_decay),
+        (episodes, rewards),
     )
     return samples, mean_return
 
@@ -125,12 +125,16 @@ def _adapt_each(policies: GaussianPolicy, samples: Samples, rate: float) -> Gaus
     return jax.lax.map(lambda x: inner_step(x[0], x[1], rate), (policies, samples))
 
 
-def _act(state: MamlState, obs: Array, noise: Array) -> Array:
+def _act(state: MamlState, obs: Array, noise: Array, step: Array | None) -> Array:
     return state.policy(state.normalizer(obs)).sample(noise)
 
 
-def _act_each(policies: GaussianPolicy, normalizer: Normalizer, obs: Array, noise: Array) -> Array:
-    return jax.vmap(lambda p, *x: _act(MamlState(p, normalizer), *x))(policies, obs, noise)
+def _act_each(
+    policies: GaussianPolicy, normalizer: Normalizer, obs: Array, noise: Array, step: Array | None
+) -> Array:
+    return jax.vmap(lambda p, o, n: _act(MamlState(p, normalizer), o, n, step))(
+        policies, obs, noise
+    )
 
 
 @dataclass(frozen=True)
@@ -211,12 +215,15 @@ class MamlLearner(eqx.Module):
         policy, worst = self.initial.policy, np.asarray(-np.inf, np.float32)
         return Adapted(policy, np.zeros((), np.int32), np.ones((), bool), worst, policy)
 
-    def act(self, state: Adapted, obs: Array, noise: Array) -> Array:
-        return _act(self.initial._replace(policy=state.policy), obs, noise)
+    def act(self, state: Adapted, obs: Array, noise: Array, step: Array | None) -> Array:
+        return _act(self.initial._replace(policy=state.policy), obs, noise, step)
 
+    @jax.jit
     def update(self, state: Adapted, episodes: Episodes, rewards: Array) -> Adapted:
         settings, share = self.settings, batch_share(episodes)
-        samples = make_samples(self.initial.normalizer, episodes, rewards, settings)
+        samples = make_samples(
+            self.initial.normalizer, episodes, rewards, settings.discount, settings.trace_decay
+        )
         mean_return = rewards.sum() / (episodes.lengths > 0).sum().clip(1)
         extra_steps = (state.updates + 1 - settings.inner_steps).clip(0)
         rate = share * settings.inner_rate * jnp.where(extra_steps, 0.5 ** (extra_steps + 1), 1)
@@ -229,15 +236,3 @@ class MamlLearner(eqx.Module):
             lambda *x: jnp.select([failed, on_trial], x[:2], x[2]), state.fallback, bold, careful
         )
         return Adapted(policy, state.updates + 1, on_trial, mean_return, careful)
-
-
-def natural_step(policy: GaussianPolicy, samples: Samples, max_kl: Array) -> GaussianPolicy:
-    old = policy(samples.obs)
-    return trust_region_step(
-        policy,
-        jax.grad(objective)(policy, samples),
-        fisher_product(lambda policy: policy(samples.obs), policy, samples.valid),
-        lambda policy: surrogate(policy(samples.obs), old, samples),
-        max_kl,
-        ADAPT_DAMPING,
-    )[0]

@@ -121,6 +121,9 @@ def discovery(rows: Rows, survey: dict[str, Any] | None) -> str:
 
 def meta_training(rows: Rows) -> str:
     figure, (axes,) = _panels(1, width=9.2)
+    if "skill_reward" in rows[0]:
+        _draw_curves(axes, rows, "reward a step on the training tasks", ("skill_reward", "", OURS))
+        return _data_url(figure)
     before = ("pre_update_return", "before the inner steps", GREY)
     after = ("post_update_return", "after them", OURS)
     _draw_curves(axes, rows, "return on the training tasks", before, after)

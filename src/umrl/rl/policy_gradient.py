@@ -5,7 +5,6 @@ from typing import NamedTuple
 from umrl.interfaces import Array, Episodes
 from umrl.rl.advantages import advantages
 from umrl.rl.networks import GaussianPolicy, Normalizer
-from umrl.settings import MamlSettings
 
 
 class Samples(NamedTuple):
@@ -21,19 +20,14 @@ class Samples(NamedTuple):
 
 
 def make_samples(
-    normalizer: Normalizer, episodes: Episodes, rewards: Array, settings: MamlSettings
+    normalizer: Normalizer, episodes: Episodes, rewards: Array, discount: float, trace_decay: float
 ) -> Samples:
     obs, count = normalizer(episodes.obs), episodes.valid.size
     return Samples(
         obs.reshape(count, -1),
         episodes.choices.reshape(count, -1),
         advantages(
-            obs,
-            rewards,
-            episodes.valid,
-            episodes.terminated,
-            settings.discount,
-            settings.trace_decay,
+            obs, rewards, episodes.valid, episodes.terminated, discount, trace_decay
         ).ravel(),
         episodes.valid.ravel(),
     )

@@ -8,13 +8,14 @@ import jax.numpy as jnp
 from jax.flatten_util import ravel_pytree
 
 from umrl.interfaces import Array, Metrics
-from umrl.rl.networks import Gaussian
-from umrl.rl.policy_gradient import Samples
+from umrl.rl.networks import Gaussian, GaussianPolicy
+from umrl.rl.policy_gradient import Samples, objective
 
 Params = TypeVar("Params")
 CG_ITERATIONS = 10
 BACKTRACKS = 15
 SHRINK = 0.8
+DAMPING = 1e-2
 
 
 def surrogate(new: Gaussian, old: Gaussian, samples: Samples) -> tuple[Array, Array]:
@@ -93,3 +94,15 @@ def trust_region_step(
     tries, accepted, kl = jax.lax.while_loop(searching, attempt, (0, False, 0.0))
     stepped = jnp.where(accepted, origin + SHRINK ** (tries - 1) * full_step, origin)
     return unravel(stepped), {"kl": jnp.where(accepted, kl, 0), "line_search_tries": tries}
+
+
+def natural_step(policy: GaussianPolicy, samples: Samples, max_kl: Array) -> GaussianPolicy:
+    old = policy(samples.obs)
+    return trust_region_step(
+        policy,
+        jax.grad(objective)(policy, samples),
+        fisher_product(lambda policy: policy(samples.obs), policy, samples.valid),
+        lambda policy: surrogate(policy(samples.obs), old, samples),
+        max_kl,
+        DAMPING,
+    )[0]

@@ -1,0 +1,205 @@
+"""Measures the default method. Runs are trained through the command line, once, and then reused.
+
+python benchmarks/default.py point cheetah ant --out runs/benchmarks
+"""
+
+import argparse
+import json
+import time
+from functools import partial
+from pathlib import Path
+
+import gymnasium
+import jax
+import numpy as np
+from common import save, umrl_command
+from odd_rewards import ODD
+
+import umrl
+from umrl.experiments.adaptation import adapt_batch
+from umrl.experiments.evaluation import TUNING_TASKS, Bench, run_controls
+from umrl.experiments.statistics import mean_interval
+from umrl.interfaces import Episodes
+from umrl.seeding import stream
+from umrl.tasks.designed import make_family
+from umrl.tasks.labels import label_each
+
+COUNT = 40
+# For each family: the episode that is scored, and a success's radius if it is a goal for ant.
+HEADLINES = {
+    "point": {"goal": (2, None)},
+    "cheetah": {"velocity:3": (3, None)},
+    "ant": {"goal:3": (3, 0.5), "goal:15": (5, 1.5), "direction": (2, None)},
+}
+FULL_STATE = {"exclude_current_positions_from_observation": False, "max_episode_steps": 200}
+UPRIGHT_OR_NOT = {"terminate_when_unhealthy": False, "include_cfrc_ext_in_observation": False}
+GYMNASIUM = {
+    "cheetah": partial(gymnasium.make, "HalfCheetah-v5", **FULL_STATE),
+    "ant": partial(gymnasium.make, "Ant-v5", **FULL_STATE, **UPRIGHT_OR_NOT),
+}
+
+
+def trained(out, env, seed, *flags):
+    """The run, and the seconds and memory that its command took."""
+    folder = out / "-".join([env, str(seed), *(flag.strip("-") for flag in flags)])
+    timing = folder.with_name(f"{folder.name}.json")
+    if not timing.exists():
+        if folder.exists():
+            raise SystemExit(f"{folder} is unfinished, and resuming would not time it; remove it")
+        _, seconds, memory = umrl_command("train", env, "--seed", seed, "--out", folder, *flags)
+        timing.write_text(json.dumps({"train_seconds": seconds, "peak_mb": memory}))
+    return umrl.load(folder), json.loads(timing.read_text())
+
+
+def score(name, radius, tasks, outcomes, returns):
+    figures = {"return": returns.mean()}
+    if radius:
+        distances = np.linalg.norm(outcomes - tasks, axis=1)
+        figures |= {"success": (distances < radius).mean(), "distance": np.median(distances)}
+    if name == "direction":
+        figures["speed"] = (outcomes * tasks).sum(1).mean()
+    return {key: round(float(value), 3) for key, value in figures.items()}
+
+
+def in_umrl(learner, name, seed, distort=lambda rewards: rewards):
+    """The scored episode, exploring as it always does. The score is of the true rewards."""
+    env = learner.settings.env
+    family, (episode, radius) = make_family(env, name), HEADLINES[env][name]
+    tasks, taken = family.sample(stream(seed, "test tasks"), COUNT), []
+
+    def label(episodes):
+        episodes, rewards = jax.device_get(label_each(family, tasks, episodes))
+        taken.append((family.outcome(episodes)[:, 0], rewards.sum((1, 2))))
+        return episodes, distort(rewards.astype(float)) * episodes.valid
+
+    simulator = learner.run.simulator(None)
+    adapt_batch(learner.core, simulator, label, COUNT, [episode], stream(seed, "episodes"))
+    return score(name, radius, tasks, *taken[episode - 1])
+
+
+def play(agent, env, reward, seed, times):
+    """One episode through `act` and `observe`, with their seconds added to `times`."""
+    path, actions, done = [env.reset(seed=seed)[0]], [], False
+    while not done:
+        started = time.perf_counter()
+        actions.append(agent.act(path[-1]))
+        acting = time.perf_counter() - started
+        obs, _, terminated, truncated, _ = env.step(actions[-1])
+        value, done = float(reward(np.stack([path[-1], obs]), actions[-1][None])), truncated
+        started = time.perf_counter()
+        agent.observe(obs, value, terminated, truncated)
+        times.append(acting + time.perf_counter() - started)
+        path.append(obs)
+    return as_episode(np.array(path), np.array(actions))
+
+
+def as_episode(path, actions):
+    return Episodes(path, actions, actions, np.ones(len(actions), bool), False, False, {})
+
+
+def step_reward(family):
+    return jax.jit(lambda task, path, action: family.label(task, as_episode(path, action))[0][0])
+
+
+def in_gymnasium(learner, name, seed):
+    env_name = learner.settings.env
+    family, (episode, radius) = make_family(env_name, name), HEADLINES[env_name][name]
+    tasks, env = family.sample(stream(seed, "test tasks"), COUNT), GYMNASIUM[env_name]()
+    reward, outcomes, returns = step_reward(family), [], []
+    for k, task in enumerate(tasks):
+        agent = learner.agent(seed=k)
+        for n in range(episode):
+            last = play(agent, env, partial(reward, task), 1000 * k + n, [])
+        outcomes.append(family.outcome(last))
+        returns.append(agent.returns[-1])
+    return score(name, radius, tasks, np.array(outcomes), np.array(returns))
+
+
+def medians(seeds):
+    return jax.tree.map(lambda *values: round(float(np.median(values)), 3), *seeds)
+
+
+def headline(env, out, seeds):
+    rows = {}
+    for seed in seeds:
+        learner, rows[seed] = trained(out, env, seed)
+        for name in HEADLINES[env]:
+            rows[seed][name] = in_umrl(learner, name, seed)
+            if env in GYMNASIUM:
+                rows[seed][f"{name} in Gymnasium"] = in_gymnasium(learner, name, seed)
+        save(f"default-{env}", {"tasks": COUNT, "median": medians(rows.values()), "seeds": rows})
+
+
+def against_controls(learner, family, count, seed, marks, sac):
+    env = learner.run.simulator(None, own_reward=family is None)
+    test = Bench(env, family, "test tasks", count, seed)
+    tuning = Bench(env, family, "tuning tasks", TUNING_TASKS, seed)
+    ours = test.run("", learner.core, marks).after
+    controls = run_controls(learner, test, tuning, marks, marks, sac).curves
+
+    def describe(mark, returns):
+        lead, low, high = mean_interval(ours[mark] - returns)
+        return f"{returns.mean():.1f} (lead {lead:.1f}, 95% {low:.1f} to {high:.1f})"
+
+    return {
+        f"after {mark}": {"umrl": round(ours[mark].mean(), 1)}
+        | {name: describe(mark, curves[mark].after[mark]) for name, curves in controls.items()}
+        for mark in marks
+    }
+
+
+def odd(arguments):
+    seed, figures = arguments.seeds[0], {"tasks": arguments.count, "seed": arguments.seeds[0]}
+    learner, _ = trained(arguments.out, "ant", seed)
+    for name, family in ODD.items():
+        asked = arguments.count, seed, arguments.marks, arguments.sac
+        figures[name] = against_controls(learner, family, *asked)
+        save("default-odd" + "-sac" * arguments.sac, figures)
+
+
+def bodies(arguments):
+    seed, figures = arguments.seeds[0], {"tasks": arguments.count, "seed": arguments.seeds[0]}
+    for env in arguments.bodies:
+        learner, figures[env] = trained(arguments.out, env, seed)
+        figures[env] |= against_controls(
+            learner, None, arguments.count, seed, [5, 20], arguments.sac
+        )
+        save("default-bodies", figures)
+
+
+def robustness(arguments):
+    """Ant's goals under distorted rewards, and the time of a step over 60 episodes."""
+    seed = arguments.seeds[0]
+    learner, rng = trained(arguments.out, "ant", seed)[0], stream(seed, "reward noise")
+    figures = {"seed": seed, "r": in_umrl(learner, "goal:3", seed)}
+    figures["1000 r + 50"] = in_umrl(learner, "goal:3", seed, lambda r: 1000 * r + 50)
+    for std in (0.3, 1, 3, 10):
+        noisy = partial(rng.normal, scale=std)
+        figures[f"noise {std}"] = in_umrl(learner, "goal:3", seed, noisy)
+    agent, env, times = learner.agent(), GYMNASIUM["ant"](), []
+    reward = partial(step_reward(make_family("ant", "goal")), np.float32([2, -1]))
+    for episode in range(60):
+        play(agent, env, reward, episode, times)
+    for part, some in zip(("1-20", "21-40", "41-60"), np.split(np.array(times), 3), strict=True):
+        milliseconds = 1000 * np.percentile(some, [50, 99, 100])
+        figures[f"ms a step, episodes {part}: median, 99%, most"] = milliseconds.round(2).tolist()
+    save("default-robustness", figures)
+
+
+EXPERIMENTS = {"odd": odd, "bodies": bodies, "robustness": robustness}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("experiments", nargs="+", choices=[*HEADLINES, *EXPERIMENTS])
+    parser.add_argument("--out", type=Path, required=True)
+    parser.add_argument("--seeds", type=int, nargs="+", default=[301, 302, 303])
+    parser.add_argument("--count", type=int, default=20, help="tasks, for odd and bodies")
+    parser.add_argument("--marks", type=int, nargs="+", default=[5, 20, 100], help="for odd")
+    parser.add_argument("--bodies", nargs="+", default=["Reacher-v5", "Swimmer-v5"])
+    parser.add_argument("--sac", action="store_true", help="add the slow control")
+    arguments = parser.parse_args()
+    for name in arguments.experiments:
+        if name in HEADLINES:
+            headline(name, arguments.out, arguments.seeds)
+        else:
+            EXPERIMENTS[name](arguments)

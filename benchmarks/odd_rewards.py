@@ -1,0 +1,88 @@
+"""Rewards for ant that are unlike the tasks it invents."""
+
+import jax.numpy as jnp
+import numpy as np
+
+from umrl.tasks.designed import CONTROL_PERIOD, Designed
+
+
+class Odd(Designed):
+    axes = ("final x", "final y")
+
+    def label(self, task, episodes):
+        rewards = self.reward(task, episodes.obs, episodes.next_obs)
+        rewards -= 0.005 * (episodes.actions**2).sum(-1)
+        return rewards, jnp.zeros(rewards.shape, bool)
+
+    def outcome(self, episodes):
+        return episodes.path[..., -1, :2]
+
+
+class Height(Odd):
+    """Hold the torso between 0.4 m, nearly on the ground, and 0.7 m, on tiptoe."""
+
+    def sample(self, rng, count):
+        return rng.uniform(0.4, 0.7, (count, 1)).astype(np.float32)
+
+    def reward(self, task, obs, next_obs):
+        return -jnp.abs(next_obs[..., 2] - task[0])
+
+
+class Facing(Odd):
+    """Face any heading."""
+
+    def sample(self, rng, count):
+        return rng.uniform(-np.pi, np.pi, (count, 1)).astype(np.float32)
+
+    def reward(self, task, obs, next_obs):
+        w, x, y, z = jnp.moveaxis(next_obs[..., 3:7], -1, 0)
+        return jnp.cos(jnp.arctan2(2 * (w * z + x * y), 1 - 2 * (y**2 + z**2)) - task[0])
+
+
+class Joint(Odd):
+    """Hold any one joint anywhere in its range."""
+
+    def sample(self, rng, count):
+        joints = rng.integers(8, size=count)
+        centres = np.array([0, 50, 0, -50, 0, -50, 0, 50])[joints]
+        degrees = centres + rng.uniform(-1, 1, count) * np.where(centres, 20, 30)
+        return np.stack([joints, np.radians(degrees)], 1).astype(np.float32)
+
+    def reward(self, task, obs, next_obs):
+        return -jnp.abs(next_obs[..., 7 + task[0].astype(int)] - task[1])
+
+
+class Circle(Odd):
+    """Go round the origin at 1 m/s, either way, on a radius of 1.5 to 3 m."""
+
+    def sample(self, rng, count):
+        return np.stack([rng.uniform(1.5, 3, count), rng.choice([-1, 1], count)], 1).astype("f4")
+
+    def reward(self, task, obs, next_obs):
+        (x, y), (vx, vy) = (
+            jnp.moveaxis(values[..., :2], -1, 0)
+            for values in (next_obs, (next_obs - obs) / CONTROL_PERIOD)
+        )
+        radius = jnp.hypot(x, y)
+        along = task[1] * (x * vy - y * vx) / (radius + 1e-6)
+        return -jnp.abs(radius - task[0]) - jnp.abs(along - 1)
+
+
+class Sparse(Odd):
+    """Pays 1 within 1 m of a goal that is 1.5 to 3 m away, and nothing elsewhere."""
+
+    def sample(self, rng, count):
+        angle, distance = rng.uniform(0, 2 * np.pi, count), rng.uniform(1.5, 3, count)
+        return (distance * [np.cos(angle), np.sin(angle)]).T.astype(np.float32)
+
+    def reward(self, task, obs, next_obs):
+        return 1.0 * (jnp.linalg.norm(next_obs[..., :2] - task, axis=-1) < 1)
+
+
+ODD = {
+    "height": Height(),
+    "heading": Facing(),
+    "joint": Joint(),
+    "circle": Circle(),
+    "sparse goal": Sparse(),
+}

@@ -1,0 +1,86 @@
+"""What slow discovery measures of each observation: its pace, its range, and control over it."""
+
+from typing import NamedTuple
+
+import jax
+import numpy as np
+
+from umrl.interfaces import Array, Episodes
+from umrl.rl.noise import step_sizes
+
+MEMORY = 0.9  # what a round keeps of the earlier measurements
+
+
+class Calibration(NamedTuple):
+    """Under random actions. Each is [O]."""
+
+    unit: Array  # the change in one step; 1 if there is none
+    gain: Array  # low where that change carries over to the next step, since momentum overshoots
+    spread: Array
+    usable: Array  # among the features, and changed by random actions
+
+
+class Measures(NamedTuple):
+    """Under the skills, over recent rounds."""
+
+    start: Array  # [O]
+    mean: Array  # [O]
+    variance: Array  # [O]
+    spread: Array  # [O]: between episodes at the same step, so that a clock has none
+    speed: Array  # [O]: about the largest mean change a step over one leg of an episode
+    products: Array  # [6, 2 O]: sums of 1, x, y, xx, yy, xy, for targets x and their outcomes y
+
+    def blend(self, new: "Measures") -> "Measures":
+        """Ranges never shrink: tasks that followed timid skills would make them more timid."""
+        mixed = jax.tree.map(lambda old, new: MEMORY * old + (1 - MEMORY) * new, self, new)
+        return mixed._replace(
+            spread=np.maximum(mixed.spread, self.spread), speed=np.maximum(mixed.speed, self.speed)
+        )
+
+    def control(self) -> Array:
+        """For each signal, the correlation of targets with outcomes, shrunk where tries are few."""
+        tries = self.products[0].astype(float)
+        x, y, xx, yy, xy = self.products[1:] / (tries + 1e-9)
+        correlation = (xy - x * y) / np.sqrt((xx - x**2).clip(0) * (yy - y**2).clip(0) + 1e-30)
+        return correlation.clip(0, 1) * tries / (tries + 0.3)
+
+
+def calibrate(random: Episodes, features: tuple[int, ...]) -> Calibration:
+    steps = np.diff(np.asarray(random.path, float), axis=1)  # zero on padding
+    momentum = (steps[:, 1:] * steps[:, :-1]).sum((0, 1)) / ((steps**2).sum((0, 1)) + 1e-300)
+    unit, spread = step_sizes(random), _spread(random)
+    return Calibration(
+        np.where(unit > 0, unit, 1).astype(np.float32),
+        ((1 - momentum.clip(0)) ** 2).clip(0.05).astype(np.float32),
+        spread.astype(np.float32),
+        (unit > 0) & (spread > 0) & np.isin(np.arange(len(unit)), features),
+    )
+
+
+def measure(episodes: Episodes, plans: np.ndarray) -> Measures:
+    """`plans` [episodes, legs, 4 O] are the tasks that the episodes were taken under."""
+    path, valid = np.asarray(episodes.path), np.asarray(episodes.valid)
+    seen = path[:, 1:][valid] if valid.any() else path[:, 0]
+    seen = seen[:: 1 + len(seen) // 4096].astype(float)
+    edges = -(-np.arange(plans.shape[1] + 1) * valid.shape[1] // plans.shape[1])
+    speeds = np.diff(path[:, edges], axis=1) / np.diff(edges).clip(1)[:, None]
+    outcomes = np.concatenate([path[:, edges[1:]], speeds], -1, dtype=float)
+    named, targets = np.split(plans.astype(float), 2, -1)
+    terms = [1, targets, outcomes, targets**2, outcomes**2, targets * outcomes]
+    measures = Measures(
+        start=path[:, 0].mean(0),
+        mean=seen.mean(0),
+        variance=seen.var(0),
+        spread=_spread(episodes),
+        speed=np.quantile(np.abs(speeds), 0.98, axis=(0, 1)),
+        products=np.stack([(named * term).sum((0, 1)) for term in terms]),
+    )
+    return jax.tree.map(lambda x: x.astype(np.float32), measures)
+
+
+def _spread(episodes: Episodes) -> np.ndarray:
+    stride = 1 + episodes.valid.shape[1] // 50
+    obs = np.asarray(episodes.path)[:, 1::stride].astype(float)
+    valid = np.asarray(episodes.valid)[:, ::stride, None]
+    centre = (obs * valid).sum(0) / valid.sum(0).clip(1)
+    return np.sqrt(((obs - centre) ** 2 * valid).sum((0, 1)) / max(1, valid.sum()))

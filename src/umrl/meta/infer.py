@@ -1,0 +1,94 @@
+"""Infer: one policy for all the tasks, and a memory of what it does on each.
+
+Meta-training practises the tasks. Adapting, in `inference.py`, works out which to run.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import jax
+import numpy as np
+
+from umrl.envs.rollout import Env, tally
+from umrl.interfaces import Array, Discovered, EnvSpec, Episodes, Metrics
+from umrl.meta.inference import InferLearner
+from umrl.meta.repertoire import Repertoire
+from umrl.rl.networks import GaussianPolicy, fit_normalizer
+from umrl.rl.practice import (
+    Practised,
+    View,
+    draw_plans,
+    episodes_a_round,
+    init_practised,
+    practise,
+    warm_up,
+)
+from umrl.settings import InferSettings, PpoSettings
+
+STEADY_SHARE = 0.25  # of a round's episodes keep one task throughout, for the repertoire
+
+
+class InferState(NamedTuple):
+    skills: Practised
+    noise: Array  # before it fades
+    average: GaussianPolicy  # of recent rounds, which smooths out the jitter of PPO's steps
+    repertoire: Repertoire
+
+
+@dataclass(frozen=True)
+class Infer:
+    """A round is one of PPO. It goes on from discovery's skills, if PPO trained those too."""
+
+    spec: EnvSpec
+    discovered: Discovered
+    settings: InferSettings
+    ppo: PpoSettings
+
+    @property
+    def _inherits(self) -> bool:
+        return isinstance(self.discovered.skills, Practised)
+
+    def init(self, rng: np.random.Generator) -> InferState:
+        family, skills = self.discovered.tasks, self.discovered.skills
+        if not self._inherits:
+            skills = init_practised(rng, self.spec, family, self.ppo)
+        task_size = family.sample(rng, 1).shape[1]
+        return InferState(
+            skills,
+            np.asarray(skills.noise, np.float32),
+            skills.ppo.policy,
+            Repertoire.blank(self.spec, self.settings.repertoire, task_size),
+        )
+
+    def advance(
+        self, state: InferState, env: Env, index: int, rng: np.random.Generator
+    ) -> tuple[InferState, Metrics]:
+        skills, count = state.skills, episodes_a_round(self.spec, self.ppo)
+        family, noise, taken = skills.view.family, state.noise, list[Episodes]()
+        if index == 0 and not self._inherits:
+            found, taken = warm_up(env, rng, self.ppo)
+            noise = np.asarray(found, np.float32)
+            experience = self.discovered.experience or taken[0]
+            skills = skills._replace(view=View(family, fit_normalizer(experience)))
+        # Noise finds gaits, but the policy will act without it. So it fades, and the steps with it.
+        calm = self.settings.calm + (1 - self.settings.calm) * 0.5 ** (index / self.settings.fade)
+        skills = skills.with_noise(calm * noise)
+        steady = max(1, round(STEADY_SHARE * count))
+        plans = draw_plans(family, rng, count, steady, self.ppo)
+        skills, episodes, metrics = practise(skills, env, plans, rng, self.ppo, calm * self.ppo.kl)
+        kept = jax.tree.map(lambda x: np.asarray(x)[:steady], episodes)
+        repertoire = state.repertoire.add(plans[:steady, 0], kept, rng)
+        share = max(1 / self.settings.average, 3 / (index + 3))
+        average = jax.tree.map(
+            lambda old, new: old + np.float32(share) * (np.asarray(new) - old),
+            state.average,
+            skills.ppo.policy,
+        )
+        return InferState(skills, noise, average, repertoire), tally(*taken, episodes) | metrics
+
+    def converged(self, history: list[Metrics]) -> bool:
+        return False
+
+    def learner(self, state: InferState) -> InferLearner:
+        view, policy = state.skills.view, state.average
+        return InferLearner(view, policy, state.repertoire, self.spec, self.settings, self.ppo.legs)

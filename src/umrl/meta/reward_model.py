@@ -1,0 +1,94 @@
+"""Explains the rewards of a few hundred steps by a short formula, which holds far beyond them.
+
+    reward = constant + cost x effort + up to three terms
+
+A term is a slope in a few signals, or a peak at some value of them. Signals are the observations
+and their changes in a step. A network would fit the same steps, but could not say where a peak is
+before the agent had stood on it.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from umrl.interfaces import Episodes, Wish
+from umrl.meta.regression import EXACT, Regression, design
+from umrl.meta.terms import Term
+
+MAX_ROWS = 800
+MINOR = 0.25  # a task weighs its signals alike, so it leaves out terms this much smaller
+
+
+def describe_steps(episodes: Episodes) -> np.ndarray:
+    """[..., T, 2 O + 1]: each step's signals, then its effort."""
+    obs, next_obs = np.asarray(episodes.obs), np.asarray(episodes.next_obs)
+    effort = (np.asarray(episodes.actions) ** 2).sum(-1, keepdims=True)
+    return np.concatenate([next_obs, next_obs - obs, effort], -1)
+
+
+class RewardModel(NamedTuple):
+    terms: list[Term]
+    weights: np.ndarray  # of the constant, the effort, then each term's columns
+    wish: Wish | None  # None if no signal was found to matter
+    explained: float  # the share of the rewards' variance, leaving out step-to-step noise
+    complete: bool  # nothing but such noise is left, so it can be trusted far from the steps
+
+    def predict(self, steps: np.ndarray) -> np.ndarray:
+        return design(self.terms, steps.astype(float)) @ self.weights
+
+
+def fit_rewards(
+    steps: np.ndarray, rewards: np.ndarray, place: list[int], rng: np.random.Generator
+) -> RewardModel:
+    """`steps` [N, 2 O + 1] are in the order taken, which is how noise is told from misfit.
+
+    Where the steps leave it open, a peak in the signals `place` is preferred.
+    """
+    steps, rewards = steps.astype(float), rewards.astype(float)
+    centred = (rewards - rewards.mean()) / (rewards.std() or 1)
+    rows = _telling_rows(centred, rng)
+    terms = Regression(steps[rows], centred[rows], place).best_terms()
+    columns = design(terms, steps)
+    lengths = np.linalg.norm(columns, axis=0) + 1e-300
+    weights = np.linalg.lstsq(columns / lengths, rewards)[0] / lengths
+    errors = (rewards - columns @ weights) / (rewards.std() or 1)
+    # Independent noise adds to a variance, but not to the covariance of neighbouring steps.
+    lasting = centred[1:] @ centred[:-1]
+    missed = (errors**2).mean()
+    if terms and lasting > 3 * np.sqrt(len(steps)):
+        missed = min(missed, abs(errors[1:] @ errors[:-1]) / lasting)
+    wish = _wish(terms, weights[2:], steps, centred) if terms else None
+    white = abs(errors[1:] @ errors[:-1]) < 3 * (errors @ errors) / np.sqrt(len(steps))
+    complete = missed < 0.3 and (white or missed < 100 * EXACT)
+    return RewardModel(terms, weights, wish, float(1 - missed), bool(complete))
+
+
+def _telling_rows(rewards: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """A sample that keeps the steps of a rare reward, which an even one would lose."""
+    odds = 1 + np.abs(rewards - np.median(rewards)) ** 2
+    return np.argsort(rng.exponential(size=len(odds)) / odds)[:MAX_ROWS]
+
+
+def _wish(terms: list[Term], weights: np.ndarray, steps: np.ndarray, rewards: np.ndarray) -> Wish:
+    columns = [term.columns(steps) for term in terms]
+    each = np.split(weights, np.cumsum([x.shape[1] for x in columns])[:-1])
+    sizes = [(x @ weight).std() for x, weight in zip(columns, each, strict=True)]
+    wanted: dict[int, tuple[float, float]] = {}
+    for term, weight, size in zip(terms, each, sizes, strict=True):
+        if size < MINOR * max(sizes):
+            continue
+        scaled, count = term.scaled(steps), len(term.signals)
+        peak, slope = term.peak[:count], np.zeros(count)
+        if term.shape == "slope":
+            peak, slope = slope, weight
+        elif weight[0] < 0:  # a pit: any way out of it is good, so take the one that paid most
+            way = scaled[:, rewards.argmax()] - peak
+            slope = -weight * way / (np.linalg.norm(way) + 1e-300)
+        elif term.shape == "pyramid" or (term.shape == "cone" and count == 1):
+            # Its straight sides say nothing of how far away an unvisited ridge is.
+            beyond = np.sign(peak[:, None] - scaled).mean(1)
+            slope = weight * np.sign(beyond) * (np.abs(beyond) > 1 - 3 / len(steps))
+        peak = np.where(slope == 0, peak, np.where(slope > 0, scaled.max(1), scaled.min(1)))
+        targets = zip(term.origin + term.scale * peak, slope / term.scale, strict=True)
+        wanted = dict(zip(term.signals, targets, strict=True)) | wanted
+    return Wish(np.array(list(wanted)), *np.array(list(wanted.values())).T)

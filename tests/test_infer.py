@@ -1,0 +1,119 @@
+import json
+
+import jax
+import numpy as np
+import pytest
+from probes import play, reach
+
+import umrl
+from umrl import UmrlError, UmrlWarning
+from umrl.cli import main
+
+STANDING_STILL = -50  # on `reach`
+
+
+def test_the_second_episode_solves_a_goal_and_the_policy_earns_its_stated_return(default_learner):
+    result = default_learner.adapt(reach, episodes=2)
+    assert result.returns[0] < -20 < -4 < result.returns[1]
+    assert (result.env_steps, result.relabelled_steps) == (200, 0)
+    assert result.explained > 0.99
+    obs, total = np.zeros(2), 0
+    for _ in range(100):
+        obs = np.clip(obs + result.policy(obs), -1, 1)
+        total += reach(None, None, obs)
+    assert total == pytest.approx(result.policy_return, abs=1e-2)
+
+
+def test_scale_and_offset_change_nothing_and_noise_changes_little(default_learner):
+    plain = default_learner.adapt(reach, episodes=3).policy_return
+    scaled = default_learner.adapt(lambda *step: 1000 * reach(*step) + 50, episodes=3)
+    assert (scaled.policy_return - 5000) / 1000 == pytest.approx(plain, abs=0.01)
+    agent, rng = default_learner.agent(), np.random.default_rng(0)
+    for _ in range(3):
+        play(agent, lambda *step: reach(*step) + rng.normal(0, 0.2))
+    assert np.linalg.norm(play(agent, explore=False) - [0.4, -0.3]) < 0.1
+
+
+def test_measuring_an_agent_changes_nothing_and_a_frozen_policy_stays(default_learner):
+    watched, unwatched = default_learner.agent(seed=3), default_learner.agent(seed=3)
+    frozen = watched.policy
+    first_action = frozen([0, 0])
+    for _ in range(3):
+        play(watched), play(watched, explore=False), play(unwatched)
+    assert watched.returns[::2] == unwatched.returns
+    assert unwatched.returns[-1] > -4
+    np.testing.assert_array_equal(frozen([0, 0]), first_action)
+
+
+def test_it_keeps_looking_for_a_sparse_reward(default_learner):
+    def sparse(obs, action, next_obs):
+        return float(reach(obs, action, next_obs) > -0.1)
+
+    result = default_learner.adapt(sparse, episodes=15)
+    assert result.returns[0] == 0
+    assert result.policy_return > 80
+
+
+def test_a_reward_that_it_cannot_model_is_said_to_be_so_and_still_learned(default_learner):
+    def ripples(obs, action, next_obs):
+        return np.sin(9 * next_obs[0] + 1) * np.sin(9 * next_obs[1] + 2)
+
+    with pytest.warns(UmrlWarning, match="explains only"):
+        first, later = (default_learner.adapt(ripples, n).policy_return for n in (1, 28))
+    assert later > max(first, 85)
+
+
+def test_fine_tuning_learns_what_the_skills_never_did(tmp_path):
+    untrained = {"discovery_steps": 1, "meta_steps": 1, "ppo": {"width": 16, "batches": 1}}
+    learner = umrl.train("point", out=tmp_path, progress=False, **untrained)
+    searched, tuned = (learner.adapt(reach, n).policy_return for n in (30, 200))
+    assert searched < -25 < -10 < tuned
+
+
+def test_a_constant_reward_is_said_to_give_no_signal(default_learner):
+    with pytest.warns(UmrlWarning, match="no signal"):
+        result = default_learner.adapt(lambda *step: 0.1, episodes=3)
+    assert (result.signal, result.explained) == (False, None)
+
+
+def test_a_second_reward_compiles_nothing(default_learner, caplog):
+    default_learner.adapt(reach, episodes=3)
+    with jax.log_compiles():
+        default_learner.adapt(lambda o, a, n: n[0], episodes=12, seed=1)
+    assert "Compiling" not in caplog.text
+
+
+def test_zero_shot_takes_no_episode_and_says_what_it_used(default_learner, tmp_path, capsys):
+    reward = tmp_path / "reward.py"
+    reward.write_text("def r(o, a, n): return -abs(n['x'] - 0.4) - abs(n['y'] + 0.3)")
+    run, out = default_learner.run.folder.path, tmp_path / "policy"
+    flags = ["--reward", f"{reward}:r", "--zero-shot", "--out", str(out), "--json"]
+    assert main(["adapt", str(run), *flags]) == 0
+    summary = json.loads(capsys.readouterr().out)
+    assert (summary["returns"], summary["env_steps"]) == ([], 0)
+    assert summary["relabelled_steps"] == 512 * 24
+    assert summary["policy_return"] > -6
+    assert umrl.load_result(out).summary() == summary
+
+
+def test_zero_shot_needs_stored_experience(goal_learner):
+    with pytest.raises(UmrlError, match="--meta infer"):
+        goal_learner.zero_shot(reach)
+
+
+def test_infer_trains_on_a_family_that_cannot_be_aimed(tmp_path):
+    sizes = {"ppo": {"width": 32, "steps_per_action": 1600}, "infer": {"repertoire": 256}}
+    given = {"tasks": "goal", "meta": "infer", "meta_steps": 250_000, "progress": False}
+    learner = umrl.train("point", out=tmp_path, **given, **sizes)
+    assert umrl.load(tmp_path).adapt(reach, episodes=3).policy_return > 0.3 * STANDING_STILL
+    assert learner.history[-1]["skill_reward"] > 0.5 * learner.history[0]["skill_reward"]
+
+
+@pytest.mark.parametrize("method", ["slow+maml", "metra+infer"])
+def test_the_stages_combine(method, tmp_path):
+    discover, meta = method.split("+")
+    given = {"discover": discover, "meta": meta, "discovery_steps": 3000, "meta_steps": 3000}
+    umrl.train("point", out=tmp_path, preset="smoke", progress=False, **given)
+    learner = umrl.load(tmp_path)
+    assert len(learner.adapt(reach, episodes=4).returns) == 4
+    assert method in umrl.write_report(tmp_path).read_text()

@@ -1,0 +1,119 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from umrl.meta.reward_model import fit_rewards
+from umrl.meta.search import Record
+
+
+def wander(seed=0, count=400):
+    """Steps of two slow observations and six fast ones, their changes, and an effort."""
+    rng = np.random.default_rng(seed)
+    turns = rng.normal(0, 0.25, count + 1).cumsum()
+    slow = 0.1 * np.stack([np.cos(turns), np.sin(turns)], 1) * rng.uniform(0.5, 1.5, (count + 1, 1))
+    path = np.column_stack([2 * np.sin(slow.cumsum(0) / 2), rng.normal(size=(count + 1, 6))])
+    return np.column_stack([path[1:], np.diff(path, axis=0), rng.uniform(0, 4, count)])
+
+
+def fit(steps, rewards, place=()):
+    place = list(place)
+    model = fit_rewards(steps, rewards, place, np.random.default_rng(0))
+    order = np.argsort(model.wish.signals) if model.wish else None
+    return model, model.wish and type(model.wish)(*(x[order] for x in model.wish))
+
+
+SHAPES = {
+    "distance": lambda offset: -np.linalg.norm(offset, axis=1),
+    "L1 distance": lambda offset: -np.abs(offset).sum(1),
+    "squared distance": lambda offset: -(offset**2).sum(1),
+    "exponential": lambda offset: np.exp(-np.linalg.norm(offset, axis=1)),
+    "within 1": lambda offset: 1.0 * (np.linalg.norm(offset, axis=1) < 1),
+}
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_a_goal_is_found_among_other_signals_and_an_action_cost(shape):
+    steps = wander()
+    goal = steps[150, :2] + [0.2, -0.1]
+    model, wish = fit(steps, SHAPES[shape](steps[:, :2] - goal) - 0.02 * steps[:, -1])
+    assert wish.signals.tolist() == [0, 1]
+    np.testing.assert_allclose(wish.target, goal, atol=0.3 if shape == "within 1" else 0.1)
+    assert not wish.slope.any()
+    assert model.explained > 0.9
+
+
+@given(st.integers(0, 1000), st.floats(0, 6.28))
+def test_a_distance_places_a_goal_that_was_never_approached(seed, angle):
+    steps = wander(seed)
+    radius = 2 + np.linalg.norm(steps[:, :2], axis=1).max()
+    goal = radius * np.array([np.cos(angle), np.sin(angle)])
+    _, wish = fit(steps, -np.linalg.norm(steps[:, :2] - goal, axis=1))
+    np.testing.assert_allclose(wish.target, goal, atol=0.05)
+
+
+def test_a_single_paying_step_is_put_down_to_the_place():
+    steps = wander()
+    _, wish = fit(steps, 1.0 * (np.arange(400) == 150), place=[0, 1])
+    assert wish.signals.tolist() == [0, 1]
+    np.testing.assert_allclose(wish.target, steps[150, :2], atol=0.1)
+
+
+def test_a_direction_is_a_slope_and_a_speed_is_a_peak():
+    steps = wander()
+    model, wish = fit(steps, 1000 * (steps[:, 8:10] @ [3, -4] - 0.05 * steps[:, -1]) + 50)
+    assert wish.signals.tolist() == [8, 9]
+    np.testing.assert_allclose(wish.slope, [3000, -4000], rtol=1e-6)
+    np.testing.assert_allclose(model.weights[1], -50, rtol=1e-6)
+    _, wish = fit(steps, -np.abs(steps[:, 8] - 0.05))
+    assert (wish.signals.tolist(), wish.slope.tolist()) == ([8], [0])
+    assert wish.target[0] == pytest.approx(0.05, abs=1e-3)
+
+
+def test_an_unvisited_ridge_is_a_slope_and_a_visited_one_a_target():
+    steps = wander()
+    y = np.median(steps[:, 1])
+    _, wish = fit(steps, -np.abs(steps[:, 0] - 100) - np.abs(steps[:, 1] - y))
+    np.testing.assert_allclose(wish.slope, [1, 0], atol=0.01)
+    assert wish.target[1] == pytest.approx(y, abs=0.01)
+
+
+def test_two_terms_are_told_apart():
+    steps = wander()
+    _, wish = fit(steps, 10 * steps[:, 8] - np.abs(steps[:, 4] - 0.5))
+    assert wish.signals.tolist() == [4, 8]
+    np.testing.assert_allclose([wish.target[0], wish.slope[1]], [0.5, 10], rtol=0.02)
+
+
+def test_noise_is_not_taken_for_misfit_nor_for_a_signal():
+    steps, noise = wander(), np.random.default_rng(1).normal(size=400)
+    goal = steps[150, :2]
+    rewards = -np.linalg.norm(steps[:, :2] - goal, axis=1)
+    model, wish = fit(steps, rewards + rewards.std() * noise)
+    assert model.explained > 0.8
+    np.testing.assert_allclose(wish.target, goal, atol=0.5)
+    model, wish = fit(steps, noise)
+    assert (wish, model.explained < 0.05) == (None, True)
+
+
+def test_a_reward_of_another_form_is_admitted_to_fit_poorly():
+    steps = wander()
+    assert fit(steps, np.sin(7 * steps[:, 0]) * np.sin(7 * steps[:, 1]))[0].explained < 0.5
+
+
+@pytest.mark.parametrize("count", [1, 2, 5])
+def test_a_few_steps_give_finite_forecasts(count):
+    steps = wander()
+    model, _ = fit(steps[:count], -np.abs(steps[:count, 0]))
+    assert np.isfinite(model.predict(steps)).all()
+
+
+def test_one_lucky_try_is_tried_again_before_it_displaces_a_proven_task():
+    record, spread = Record.blank(1), np.ones(1)
+    for result in (8, 12, 10, 10):
+        record = record.add([0.0], result, spread)
+    assert record.scatter[0] == pytest.approx(np.std([8, 12, 10, 10], ddof=1))
+    record = record.add([1.0], 11, spread)
+    assert record.tasks[[record.best(), record.unsettled()], 0].tolist() == [0, 1]
+    record = record.add([1.01], 13, spread)
+    assert (record.tasks[record.best(), 0], record.unsettled()) == (np.float32(1.01), None)
