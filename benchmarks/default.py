@@ -39,13 +39,14 @@ GYMNASIUM = {
 }
 
 
-def trained(out, env, seed, *flags):
+def trained(out, env, seed, *flags, tasks_from=None):
     """The run, and the seconds and memory that its command took."""
     folder = out / "-".join([env, str(seed), *(flag.strip("-") for flag in flags)])
     timing = folder.with_name(f"{folder.name}.json")
     if not timing.exists():
         if folder.exists():
             raise SystemExit(f"{folder} is unfinished, and resuming would not time it; remove it")
+        flags += ("--tasks-from", tasks_from) if tasks_from else ()
         _, seconds, memory = umrl_command("train", env, "--seed", seed, "--out", folder, *flags)
         timing.write_text(json.dumps({"train_seconds": seconds, "peak_mb": memory}))
     return umrl.load(folder), json.loads(timing.read_text())

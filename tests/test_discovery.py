@@ -172,7 +172,7 @@ def test_metras_reward_and_its_multiplier_match_worked_values():
 
 def test_metra_sends_its_skills_far_in_every_direction():
     sizes = {"skills": {"updates_per_step": 0.3, "width": 32}, "metra": {"learning_rate": 3e-3}}
-    found, _ = discover("point", 60, discover="metra", sim={"horizon": 10}, **sizes)
+    found, _ = discover("point", 200, discover="metra", sim={"horizon": 10}, **sizes)
     ends = np.asarray(found.experience.path[:, -1])
     assert separation(ends, np.asarray(found.experience_skills)).min() > 0.7
     assert np.linalg.norm(ends, axis=1).mean() > 0.5  # random actions: 0.23

@@ -116,4 +116,4 @@ class Targets(eqx.Module):
 
 
 def _length(vectors: Array) -> Array:
-    return jnp.sqrt((vectors**2).sum(-1))
+    return jnp.sqrt((vectors**2).sum(-1) + 1e-12)  # which has a slope even at zero

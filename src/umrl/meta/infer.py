@@ -1,19 +1,23 @@
-"""Infer: one policy for all the tasks, and a memory of what it does on each.
+"""Infer: one policy for all the tasks, a memory of what it does on each, and a model of a step.
 
 Meta-training practises the tasks. Adapting, in `inference.py`, works out which to run.
 """
 
+import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import jax
 import numpy as np
+import optax
 
 from umrl.envs.rollout import Env, tally
 from umrl.interfaces import Array, Discovered, EnvSpec, Episodes, Metrics
 from umrl.meta.inference import InferLearner
 from umrl.meta.repertoire import Repertoire
-from umrl.rl.networks import GaussianPolicy, fit_normalizer
+from umrl.rl.dynamics import ADAM, BATCH, Dynamics, fit_dynamics, init_dynamics
+from umrl.rl.networks import GaussianPolicy, blank_optimizer, fit_normalizer
+from umrl.rl.noise import step_sizes
 from umrl.rl.practice import (
     Practised,
     View,
@@ -21,11 +25,13 @@ from umrl.rl.practice import (
     episodes_a_round,
     init_practised,
     practise,
+    real_steps,
     warm_up,
 )
 from umrl.settings import InferSettings, PpoSettings
 
 STEADY_SHARE = 0.25  # of a round's episodes keep one task throughout, for the repertoire
+DYNAMICS_SHARE = 0.4  # of a round's steps train the dynamics
 
 
 class InferState(NamedTuple):
@@ -33,6 +39,8 @@ class InferState(NamedTuple):
     noise: Array  # before it fades
     average: GaussianPolicy  # of recent rounds, which smooths out the jitter of PPO's steps
     repertoire: Repertoire
+    dynamics: Dynamics
+    dynamics_optimizer: optax.OptState
 
 
 @dataclass(frozen=True)
@@ -53,11 +61,14 @@ class Infer:
         if not self._inherits:
             skills = init_practised(rng, self.spec, family, self.ppo)
         task_size = family.sample(rng, 1).shape[1]
+        dynamics = init_dynamics(rng, self.spec)
         return InferState(
             skills,
             np.asarray(skills.noise, np.float32),
             skills.ppo.policy,
             Repertoire.blank(self.spec, self.settings.repertoire, task_size),
+            dynamics,
+            blank_optimizer(ADAM, dynamics.network),
         )
 
     def advance(
@@ -76,7 +87,8 @@ class Infer:
         steady = max(1, round(STEADY_SHARE * count))
         plans = draw_plans(family, rng, count, steady, self.ppo)
         skills, episodes, metrics = practise(skills, env, plans, rng, self.ppo, calm * self.ppo.kl)
-        kept = jax.tree.map(lambda x: np.asarray(x)[:steady], episodes)
+        episodes = jax.device_get(episodes)
+        kept = jax.tree.map(lambda x: x[:steady], episodes)
         repertoire = state.repertoire.add(plans[:steady, 0], kept, rng)
         share = max(1 / self.settings.average, 3 / (index + 3))
         average = jax.tree.map(
@@ -84,11 +96,28 @@ class Infer:
             state.average,
             skills.ppo.policy,
         )
-        return InferState(skills, noise, average, repertoire), tally(*taken, episodes) | metrics
+        dynamics = state.dynamics
+        if index == 0:
+            unit = step_sizes(episodes).astype(np.float32)
+            dynamics = dynamics._replace(normalizer=skills.view.normalizer, unit=unit)
+        rate = 2e-3 / (1 + index / 50)
+        dynamics, optimizer, error = fit_dynamics(
+            dynamics, state.dynamics_optimizer, *_draw_batches(episodes, rng), rate
+        )
+        state = InferState(skills, noise, average, repertoire, dynamics, optimizer)
+        return state, tally(*taken, episodes) | metrics | {"dynamics_error": error}
 
     def converged(self, history: list[Metrics]) -> bool:
         return False
 
     def learner(self, state: InferState) -> InferLearner:
-        view, policy = state.skills.view, state.average
-        return InferLearner(view, policy, state.repertoire, self.spec, self.settings, self.ppo.legs)
+        learned = state.skills.view, state.average, state.repertoire, state.dynamics
+        return InferLearner(*learned, self.spec, self.settings, self.ppo.legs)
+
+
+def _draw_batches(episodes: Episodes, rng: np.random.Generator) -> tuple[Array, Array]:
+    updates = math.ceil(DYNAMICS_SHARE * episodes.valid.size / BATCH)
+    drawn = rng.choice(real_steps(episodes), (updates, BATCH))
+    rows, steps = np.divmod(drawn, episodes.valid.shape[1])
+    pairs = episodes.path[rows[..., None], steps[..., None] + np.arange(2)]
+    return pairs, episodes.choices[rows, steps]

@@ -2,8 +2,9 @@
 
 1. Tour the surroundings until the rewards depend on something.
 2. Fit a reward model, and run the task that it asks for. Refit after each episode.
-3. Search: try what the model ranks high in the repertoire, and variations of the best task.
-4. Fine-tune the policy on that task by trust-region steps, for ever.
+3. If it asks for what training hardly practised, rehearse that in the learned dynamics.
+4. Search: try what the model ranks high in the repertoire, and variations of the best task.
+5. Fine-tune the policy on that task by trust-region steps, for ever.
 
 Real returns decide what is kept, so a reward that the model cannot explain is still learned.
 """
@@ -15,16 +16,18 @@ import jax
 import numpy as np
 
 from umrl.interfaces import Array, EnvSpec, Episodes, Steering, Wish
+from umrl.meta.memory import Memory
+from umrl.meta.rehearsal import Rehearsal, rehearse
 from umrl.meta.repertoire import Repertoire
-from umrl.meta.reward_model import describe_steps, fit_rewards
+from umrl.meta.reward_model import RewardModel, describe_steps, fit_rewards
 from umrl.meta.search import Record
 from umrl.meta.tuning import Tuning, start_tuning, tune
+from umrl.rl.dynamics import Dynamics
 from umrl.rl.networks import GaussianPolicy
 from umrl.rl.practice import View, task_at
 from umrl.settings import InferSettings
 
-MEMORY_STEPS = 4000
-STEPS_AN_EPISODE = 400
+USABLE = 0.5  # the share of the rewards that a model must explain to be rehearsed on
 PROMISE = 0.15  # how much better a remembered task must look, as a share of the range of returns
 VARY = 0.6  # the share of the search that varies the best task; the rest tries remembered ones
 
@@ -35,6 +38,7 @@ class Guess(NamedTuple):
     informed: Array  # the rewards are more than a constant and an action cost
     explained: Array
     complete: Array
+    unpractised: Array  # it is usable, and asks nothing of the tasks' usual observations
     aims: Array  # whether `task` holds the task that it asks for
     task: Array
     returns: Array  # of the repertoire's tasks
@@ -42,19 +46,20 @@ class Guess(NamedTuple):
     @staticmethod
     def blank(repertoire: Repertoire) -> "Guess":
         no, task = np.zeros((), bool), np.zeros_like(repertoire.tasks[0])
-        return Guess(no, np.zeros((), np.float32), no, no, task, np.zeros_like(repertoire.lengths))
+        returns = np.zeros_like(repertoire.lengths)
+        return Guess(no, np.zeros((), np.float32), no, no, no, task, returns)
 
 
 class Belief(NamedTuple):
     task: Array  # of its best behaviour
     plan: Array  # [legs, task size]: for the next episode
-    steps: Array  # [MEMORY_STEPS, 2 O + 2]: signals, effort and reward; newest last
-    stored: Array
+    memory: Memory
     record: Record
     episodes: Array  # since the rewards first depended on something
     guess: Guess
     seed: Array
-    tuning: Tuning
+    rehearsal: Rehearsal
+    tuning: Tuning  # holds the policies that act, from the first episode on
 
 
 class InferLearner(eqx.Module):
@@ -62,6 +67,7 @@ class InferLearner(eqx.Module):
     view: View
     policy: GaussianPolicy
     repertoire: Repertoire
+    dynamics: Dynamics
     spec: EnvSpec = eqx.field(static=True)
     settings: InferSettings = eqx.field(static=True)
     legs: int = eqx.field(static=True)
@@ -73,12 +79,12 @@ class InferLearner(eqx.Module):
         return Belief(
             task=idlest,
             plan=self._tour(rng),
-            steps=np.zeros((MEMORY_STEPS, 2 * self.spec.obs_size + 2), np.float32),
-            stored=np.zeros((), np.int32),
+            memory=Memory.blank(self.spec),
             record=Record.blank(len(idlest)),
             episodes=np.zeros((), np.int32),
             guess=Guess.blank(self.repertoire),
             seed=np.asarray(rng.integers(2**31), np.int32),
+            rehearsal=Rehearsal.blank(self.dynamics, idlest, self.policy),
             tuning=start_tuning(self.policy, self.spec, self.settings),
         )
 
@@ -105,21 +111,26 @@ class InferLearner(eqx.Module):
             tuning = tune(state.tuning, *inputs, episode, rewards, result, self.settings)
             return state._replace(tuning=tuning)
 
-        state = _remember(state, describe_steps(episode)[:length], rewards[:length])
-        if (state.plan == state.plan[0]).all():
+        state = state._replace(memory=state.memory.add(episode, rewards))
+        if state.rehearsal.playing:
+            state = state._replace(rehearsal=state.rehearsal.judged(result))
+        elif (state.plan == state.plan[0]).all():
             state = state._replace(record=state.record.add(state.plan[0], result, self._spread))
+        model = None
         if self._should_refit(state):
-            steps = state.steps[-state.stored :]
-            state = state._replace(guess=self._guess(steps[:, :-1], steps[:, -1], rng))
-        return self._decide(state, rng)
+            seen = state.memory.filled()
+            steps = describe_steps(seen.pairs, seen.actions)
+            model = fit_rewards(steps, seen.rewards, self._place, rng)
+            state = state._replace(guess=self._guess(model))
+        return self._decide(state, model, rng)
 
     def memory(self) -> Episodes:
         return self.repertoire.filled().as_episodes()
 
     def relabelled(self, rewards: Array, rng: np.random.Generator) -> Belief:
         known = self.repertoire.filled()
-        steps = describe_steps(self.memory()).reshape(rewards.size, -1)
-        guess = self._guess(steps, rewards.ravel(), rng)
+        steps = describe_steps(known.pairs, known.actions)
+        guess = self._guess(fit_rewards(steps, rewards.ravel(), self._place, rng))
         remembered = known.tasks[known.returns(rewards).argmax()]
         task = guess.task if guess.aims and guess.complete else remembered
         return self.start(rng)._replace(task=task, guess=guess)
@@ -130,30 +141,31 @@ class InferLearner(eqx.Module):
         row = state.record.find(guess.task, self._spread) if guess.aims else None
         confirmed = guess.complete and row is not None and state.record.tries[row] > 2
         early = state.episodes < self.settings.model_episodes and not confirmed
-        return bool(early or state.episodes % 6 == 5)
+        return bool(early or state.episodes % 6 == 5 or self._may_rehearse(state))
 
-    def _guess(self, steps: Array, rewards: Array, rng: np.random.Generator) -> Guess:
-        family = self.view.family
-        model = fit_rewards(
-            steps, rewards, family.place() if isinstance(family, Steering) else [], rng
-        )
-        steps = describe_steps(self.memory())
-        returns = self.repertoire.filled().returns(
-            model.predict(steps.reshape(-1, steps.shape[-1]))
-        )
+    def _may_rehearse(self, state: Belief) -> bool:
+        return bool(state.guess.unpractised and state.rehearsal.failures < self.settings.patience)
+
+    def _guess(self, model: RewardModel) -> Guess:
+        known, wish = self.repertoire.filled(), model.wish
+        steps = describe_steps(known.pairs, known.actions).astype(float)
+        returns = known.returns(model.predict(steps))
+        # Rehearsal looks too few steps ahead to improve a gait.
+        practised = wish is None or np.isin(wish.signals % self.spec.obs_size, self._place).any()
         guess = Guess.blank(self.repertoire)._replace(
-            informed=np.asarray(model.wish is not None or not model.complete),
+            informed=np.asarray(wish is not None or not model.complete),
             explained=np.asarray(model.explained, np.float32),
             complete=np.asarray(model.complete),
+            unpractised=np.asarray(model.explained > USABLE and not practised),
         )
         guess.returns[: len(returns)] = returns.clip(-1e37, 1e37)
-        if model.wish and isinstance(family, Steering):
-            return guess._replace(task=family.aim(model.wish), aims=np.asarray(True))
+        if wish and isinstance(family := self.view.family, Steering):
+            return guess._replace(task=family.aim(wish), aims=np.asarray(True))
         return guess
 
-    def _decide(self, state: Belief, rng: np.random.Generator) -> Belief:
-        """Choose the best task, and the plan for the next episode."""
-        guess, record = state.guess, state.record
+    def _decide(self, state: Belief, model: RewardModel | None, rng: np.random.Generator) -> Belief:
+        """Choose the best behaviour, and that of the next episode."""
+        guess, record, rehearsal = state.guess, state.record, state.rehearsal
         known = self.repertoire.filled().tasks
         best = known[guess.returns[: len(known)].argmax()]
         if not guess.informed and not state.episodes:
@@ -165,15 +177,40 @@ class InferLearner(eqx.Module):
         if following and guess.aims and unbeaten:
             best = guess.task
         state = state._replace(task=best, episodes=state.episodes + np.int32(1))
-        if state.episodes < self.settings.search_episodes:
+
+        to_beat, policy = record.bounds(0)[record.best()], self.policy
+        if rehearsal.result > to_beat:
+            to_beat, best, policy = rehearsal.result, rehearsal.task, rehearsal.best
+            if rehearsal.failures >= self.settings.patience:  # no search would do better
+                state = state._replace(episodes=np.int32(self.settings.search_episodes))
+        tuning = state.tuning._replace(policy=self.policy, best=policy)
+        if state.episodes >= self.settings.search_episodes:
+            trial, tuning = best, tuning.begin(to_beat)
+        elif model and (rehearsal := self._rehearse(state, model, rng)).playing:
+            trial, tuning = rehearsal.task, tuning._replace(policy=rehearsal.policy)
+        else:
             trial = self._next_trial(state, following, rng)
-            return state._replace(plan=np.tile(trial, (self.legs, 1)))
-        tuning = state.tuning.begin(record.bounds(0)[record.best()])
-        return state._replace(plan=np.tile(best, (self.legs, 1)), tuning=tuning)
+        plan = np.tile(trial, (self.legs, 1))
+        return state._replace(task=best, plan=plan, rehearsal=rehearsal, tuning=tuning)
+
+    def _rehearse(self, state: Belief, model: RewardModel, rng: np.random.Generator) -> Rehearsal:
+        """It starts from the better of the model's task and a promising remembered one."""
+        rehearsal, record = state.rehearsal, state.record
+        if not self._may_rehearse(state):
+            return rehearsal
+        if np.isinf(rehearsal.result):
+            if record.tries.sum() < 1 + self._remembered(state)[1]:
+                return rehearsal
+            rehearsal = rehearsal._replace(task=record.tasks[record.best()])
+        seen = state.memory.filled(), self.repertoire.filled()
+        return rehearse(rehearsal, self.view, model, *seen, self.spec, rng)
 
     def _next_trial(self, state: Belief, following: bool, rng: np.random.Generator) -> Array:
-        guess, record, spread = state.guess, state.record, self._spread
-        row = record.find(guess.task, spread)
+        guess, record = state.guess, state.record
+        remembered, promising = self._remembered(state)
+        if promising and record.tries.any() and self._may_rehearse(state):
+            return remembered
+        row = record.find(guess.task, self._spread)
         # A model that is not being followed gets every other episode at most.
         tries_due = 2 if following else state.episodes % 2
         if guess.aims and (0 if row is None else record.tries[row]) < tries_due:
@@ -181,28 +218,32 @@ class InferLearner(eqx.Module):
         spot = None if following or state.episodes % 4 != 2 else self._best_spot(state)
         if spot is not None:
             return spot
-
-        known = self.repertoire.filled().tasks
-        forecast = guess.returns[: len(known)]
-        ranking = np.argsort(-forecast, kind="stable")
-        untried = next((i for i in ranking if record.find(known[i], spread) is None), ranking[0])
-        lead = forecast[untried] - record.bounds(0).max()
-        if lead > PROMISE * (forecast.max() - np.median(forecast)):
-            return known[untried]
+        if promising:
+            return remembered
         if following:
             return state.task
         if (unsettled := record.unsettled()) is not None:
             return record.tasks[unsettled]
         if isinstance(family := self.view.family, Steering) and rng.random() < VARY:
             return family.vary(state.task, rng)
-        return known[untried]
+        return remembered
+
+    def _remembered(self, state: Belief) -> tuple[Array, bool]:
+        """The untried task that the model ranks highest, and whether it looks clearly best."""
+        known, record, spread = self.repertoire.filled().tasks, state.record, self._spread
+        forecast = state.guess.returns[: len(known)]
+        ranking = np.argsort(-forecast, kind="stable")
+        untried = next((i for i in ranking if record.find(known[i], spread) is None), ranking[0])
+        lead = forecast[untried] - record.bounds(0).max()
+        return known[untried], bool(lead > PROMISE * (forecast.max() - np.median(forecast)))
 
     def _best_spot(self, state: Belief) -> Array | None:
         """The task of staying where the best step was, if that has not been tried."""
         if not isinstance(family := self.view.family, Steering):
             return None
-        steps, place = state.steps[-state.stored :], np.array(family.place())
-        task = family.aim(Wish(place, steps[steps[:, -1].argmax(), place], np.zeros(len(place))))
+        seen, place = state.memory.filled(), np.array(self._place)
+        spot = seen.pairs[seen.rewards.argmax(), 1, place]
+        task = family.aim(Wish(place, spot, np.zeros(len(place))))
         return task if state.record.find(task, self._spread) is None else None
 
     def _tour(self, rng: np.random.Generator) -> Array:
@@ -214,10 +255,6 @@ class InferLearner(eqx.Module):
     def _spread(self) -> Array:
         return self.repertoire.filled().tasks.std(0) + 1e-12
 
-
-def _remember(state: Belief, steps: Array, rewards: Array) -> Belief:
-    rows = np.column_stack([steps, rewards])[:: -(-len(steps) // STEPS_AN_EPISODE)]
-    return state._replace(
-        steps=np.concatenate([state.steps[len(rows) :], rows], dtype=np.float32),
-        stored=np.asarray(min(MEMORY_STEPS, state.stored + len(rows)), np.int32),
-    )
+    @property
+    def _place(self) -> list[int]:
+        return family.place() if isinstance(family := self.view.family, Steering) else []

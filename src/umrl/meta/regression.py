@@ -7,6 +7,7 @@ from operator import itemgetter
 import numpy as np
 from scipy.optimize import leastsq
 
+from umrl.interfaces import Array
 from umrl.meta.terms import PEAKS, Term, first_guesses
 
 MAX_TERMS = 3
@@ -16,10 +17,10 @@ EXACT = 1e-5  # a smaller share of the variance counts as none
 MIN_SHARE = 0.01  # of the variance must be left for another term to be sought
 
 
-def design(terms: list[Term], steps: np.ndarray) -> np.ndarray:
+def design(terms: list[Term], steps: Array) -> Array:
     """Columns for the constant, the effort, then each term."""
-    fixed = np.ones(len(steps)), steps[:, -1]
-    return np.column_stack([*fixed, *(term.columns(steps) for term in terms)])
+    xp, effort = steps.__array_namespace__(), steps[:, -1:]
+    return xp.concat([xp.ones_like(effort), effort, *(t.columns(steps) for t in terms)], axis=1)
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from umrl.interfaces import Episodes, Wish
+from umrl.interfaces import Array, Wish
 from umrl.meta.regression import EXACT, Regression, design
 from umrl.meta.terms import Term
 
@@ -19,11 +19,11 @@ MAX_ROWS = 800
 MINOR = 0.25  # a task weighs its signals alike, so it leaves out terms this much smaller
 
 
-def describe_steps(episodes: Episodes) -> np.ndarray:
-    """[..., T, 2 O + 1]: each step's signals, then its effort."""
-    obs, next_obs = np.asarray(episodes.obs), np.asarray(episodes.next_obs)
-    effort = (np.asarray(episodes.actions) ** 2).sum(-1, keepdims=True)
-    return np.concatenate([next_obs, next_obs - obs, effort], -1)
+def describe_steps(pairs: Array, actions: Array) -> Array:
+    """[N, 2 O + 1]: each step's signals, then its effort. `pairs` [..., 2, O] are observations."""
+    obs, next_obs = pairs[..., 0, :], pairs[..., 1, :]
+    parts = [next_obs, next_obs - obs, (actions**2).sum(-1, keepdims=True)]
+    return pairs.__array_namespace__().concat(parts, axis=-1).reshape(-1, 2 * obs.shape[-1] + 1)
 
 
 class RewardModel(NamedTuple):
@@ -33,8 +33,14 @@ class RewardModel(NamedTuple):
     explained: float  # the share of the rewards' variance, leaving out step-to-step noise
     complete: bool  # nothing but such noise is left, so it can be trusted far from the steps
 
-    def predict(self, steps: np.ndarray) -> np.ndarray:
-        return design(self.terms, steps.astype(float)) @ self.weights
+    def predict(self, steps: Array) -> Array:
+        return design(self.terms, steps) @ self.weights
+
+    def traceable(self) -> "RewardModel":
+        """The formula alone, up to a constant and a scale. It compiles once for each shape."""
+        terms = [term._replace(signals=np.array(term.signals)) for term in self.terms]
+        weights = np.append(0, self.weights[1:] / np.abs(self.weights[1:]).max())
+        return RewardModel(terms, weights, None, 0, False)
 
 
 def fit_rewards(

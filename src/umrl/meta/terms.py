@@ -5,36 +5,43 @@ from typing import NamedTuple
 
 import numpy as np
 
-# Each falls with the offset from its peak, which is in radii.
-PEAKS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
-    "cone": lambda offset: -np.sqrt((offset**2).sum(0)),
-    "pyramid": lambda offset: -np.abs(offset).sum(0),
+from umrl.interfaces import Array
+
+
+def _distance(offset: Array) -> Array:
+    return ((offset**2).sum(0) + 1e-20) ** 0.5  # which has a slope even at zero
+
+
+# Each falls with the offset from its peak, which is in radii. NumPy fits them, and JAX climbs them.
+PEAKS: dict[str, Callable[[Array], Array]] = {
+    "cone": lambda offset: -_distance(offset),
+    "pyramid": lambda offset: -abs(offset).sum(0),
     "dome": lambda offset: -(offset**2).sum(0),
-    "spike": lambda offset: np.exp(-np.sqrt((offset**2).sum(0))),
+    "spike": lambda offset: np.e ** -_distance(offset),
     "bell": lambda offset: 1 / (1 + (offset**2).sum(0)),
-    "plateau": lambda offset: 1 / (1 + (offset**2).sum(0).clip(0, 1e6) ** 6),
+    "plateau": lambda offset: 1 / (1 + (offset**2).sum(0).clip(0, 1e3) ** 6),
 }
 HAVE_A_RADIUS = ("spike", "bell", "plateau")
 
 
 class Term(NamedTuple):
     shape: str  # "slope", or one of PEAKS
-    signals: list[int]
+    signals: Array  # a list, or an array for compiled code
     origin: np.ndarray  # [signals]
     scale: float
     peak: np.ndarray  # in scales from the origin; then the log radius, if it has one
 
-    def columns(self, steps: np.ndarray) -> np.ndarray:
+    def columns(self, steps: Array) -> Array:
         return self.shaped(self.scaled(steps), self.peak).T
 
-    def scaled(self, steps: np.ndarray) -> np.ndarray:
-        return np.ascontiguousarray((steps[:, self.signals] - self.origin).T / self.scale)
+    def scaled(self, steps: Array) -> Array:
+        return (steps.T[self.signals, :] - self.origin[:, None]) / self.scale
 
-    def shaped(self, scaled: np.ndarray, peak: np.ndarray) -> np.ndarray:
+    def shaped(self, scaled: Array, peak: Array) -> Array:
         if self.shape == "slope":
             return scaled
         count = len(self.signals)
-        radius = np.exp(peak[count:].sum().clip(-8, 8))
+        radius = np.e ** peak[count:].sum().clip(-8, 8)
         return PEAKS[self.shape]((scaled - peak[:count, None]) / radius)[None]
 
     @property

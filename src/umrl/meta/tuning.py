@@ -30,7 +30,8 @@ class Tuning(NamedTuple):
     batch: tuple[Episodes, Array]
 
     def begin(self, to_beat: Array) -> "Tuning":
-        return self._replace(to_beat=np.float32(to_beat), noisy=np.ones((), bool))
+        """From the best policy, which has returned `to_beat`."""
+        return self._replace(policy=self.best, to_beat=np.float32(to_beat), noisy=np.ones((), bool))
 
 
 def start_tuning(policy: GaussianPolicy, spec: EnvSpec, settings: InferSettings) -> Tuning:

@@ -7,6 +7,7 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
+import optax
 
 from umrl.interfaces import Array, EnvSpec, Episodes
 
@@ -41,6 +42,12 @@ def make_mlp(
         for gain, shape in zip(gains, shapes, strict=True)
     ]
     return Mlp(weights, [np.zeros(size, np.float32) for _, size in shapes], smooth)
+
+
+def blank_optimizer(optimizer: optax.GradientTransformation, network: Mlp) -> optax.OptState:
+    """The first state of an optimiser that starts from zeros, as Adam does."""
+    shapes = jax.eval_shape(optimizer.init, network)
+    return jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), shapes)
 
 
 class Normalizer(eqx.Module):

@@ -8,7 +8,7 @@ import numpy as np
 import optax
 
 from umrl.interfaces import Array, Metrics
-from umrl.rl.networks import Gaussian, GaussianPolicy, Mlp, make_mlp, moments
+from umrl.rl.networks import Gaussian, GaussianPolicy, Mlp, blank_optimizer, make_mlp, moments
 from umrl.settings import PpoSettings
 
 CLIP = 0.2
@@ -56,10 +56,7 @@ def init_ppo(
     mean = make_mlp(rng, inputs, settings.width, actions, output_gain=0.01)
     policy = GaussianPolicy(mean, np.zeros(actions, np.float32))
     critic = make_mlp(rng, inputs, settings.width, 1, output_gain=0.1)
-    optimizers = jax.tree.map(
-        lambda x: np.zeros(x.shape, x.dtype),
-        [jax.eval_shape(ADAM.init, network) for network in (mean, critic)],
-    )
+    optimizers = (blank_optimizer(ADAM, network) for network in (mean, critic))
     return PpoState(policy, critic, np.zeros((), "f4"), np.asarray(1e-3, "f4"), *optimizers)
 
 

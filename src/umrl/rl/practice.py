@@ -104,7 +104,7 @@ def practise(
     actor = Partial(_follow, skills.view, skills.ppo.policy, plans, env.spec.horizon)
     episodes = rollout(env, actor, (len(plans),), rng)
     # Only real steps are drawn, so that episodes which end early still fill every update.
-    real = np.flatnonzero(np.asarray(episodes.valid)) if episodes.valid.any() else np.zeros(1, int)
+    real = real_steps(episodes)
     updates = settings.epochs * settings.batches
     draws = updates * math.ceil(episodes.valid.size / settings.batches)
     passes = math.ceil(draws / len(real))
@@ -112,6 +112,11 @@ def practise(
     order = order[:draws].reshape(updates, -1)
     ppo, metrics = _learn(skills, episodes, plans, order, kl_target, settings)
     return skills._replace(ppo=ppo), episodes, metrics
+
+
+def real_steps(episodes: Episodes) -> np.ndarray:
+    """Flat indices. If every simulation blew up at once, which the caller reports, the first."""
+    return np.flatnonzero(np.asarray(episodes.valid)) if episodes.valid.any() else np.zeros(1, int)
 
 
 def _follow(

@@ -1,0 +1,105 @@
+"""Learns in imagination what training hardly practised, such as holding a pose.
+
+The policy climbs the reward model's gradient through a few steps of the learned dynamics, from
+states that it has really been in. One real episode then judges it.
+"""
+
+from typing import NamedTuple
+
+import equinox as eqx
+import jax
+import numpy as np
+import optax
+
+from umrl.interfaces import Array, EnvSpec
+from umrl.meta.memory import Memory
+from umrl.meta.repertoire import Repertoire
+from umrl.meta.reward_model import RewardModel, describe_steps
+from umrl.rl.dynamics import BATCH, Dynamics, fit_dynamics
+from umrl.rl.networks import GaussianPolicy, Mlp
+from umrl.rl.practice import View
+
+UPDATES, STEPS, STARTS = 40, 10, 64
+RECENT = 600  # the real steps from which imagined episodes start
+NOISE = 0.05  # so that the policy cannot rely on a flaw in the dynamics
+DYNAMICS_RATE = 5e-4
+ADAM = optax.adam(1e-3, b2=0.95)
+
+
+class Rehearsal(NamedTuple):
+    dynamics: Dynamics
+    task: Array  # what the policy is shown throughout
+    policy: GaussianPolicy
+    best: GaussianPolicy
+    result: Array  # the real return of `best`; minus infinity before the first
+    failures: Array  # to beat it, in a row
+    playing: Array  # the next episode is `policy`'s
+
+    @staticmethod
+    def blank(dynamics: Dynamics, task: Array, policy: GaussianPolicy) -> "Rehearsal":
+        nothing, no = np.zeros((), np.int32), np.zeros((), bool)
+        return Rehearsal(dynamics, task, policy, policy, np.float32(-np.inf), nothing, no)
+
+    def judged(self, result: float) -> "Rehearsal":
+        """A failure is rehearsed further all the same: its steps mend the dynamics."""
+        played = self._replace(playing=np.zeros((), bool))
+        if result <= self.result:
+            return played._replace(failures=self.failures + np.int32(1))
+        return played._replace(best=self.policy, result=np.float32(result), failures=np.int32(0))
+
+
+def rehearse(
+    state: Rehearsal,
+    view: View,
+    model: RewardModel,
+    memory: Memory,
+    repertoire: Repertoire,
+    spec: EnvSpec,
+    rng: np.random.Generator,
+) -> Rehearsal:
+    # Half of each batch comes from training, so that a few new episodes do not erase the rest.
+    new = rng.integers(len(memory.pairs), size=(UPDATES, BATCH // 2))
+    old = tuple(rng.integers(size, size=new.shape) for size in repertoire.pairs.shape[:2])
+    pairs = np.concatenate([memory.pairs[new], repertoire.pairs[old]], 1)
+    choices = spec.to_choice(np.concatenate([memory.actions[new], repertoire.actions[old]], 1))
+    dynamics = fit_dynamics(state.dynamics, None, pairs, choices, DYNAMICS_RATE)[0]
+
+    starts = rng.choice(memory.pairs[-RECENT:, 0], (UPDATES, STARTS))
+    noise = NOISE * rng.standard_normal((UPDATES, STEPS, STARTS, spec.action_size), np.float32)
+    mean = _climb(
+        state.policy.mean, dynamics, view, state.task, model.traceable(), spec, starts, noise
+    )
+    policy = GaussianPolicy(mean, state.policy.log_std)
+    return state._replace(dynamics=dynamics, policy=policy, playing=np.ones((), bool))
+
+
+@eqx.filter_jit
+def _climb(
+    mean: Mlp,
+    dynamics: Dynamics,
+    view: View,
+    task: Array,
+    model: RewardModel,
+    spec: EnvSpec,
+    starts: Array,
+    noise: Array,
+) -> Mlp:
+    def loss(mean: Mlp, starts: Array, noise: Array) -> Array:
+        def step(obs: Array, noise: Array) -> tuple[Array, Array]:
+            choices = mean(view(task, obs)) + noise
+            pairs = jax.numpy.stack([obs, dynamics(obs, choices)], 1)
+            return pairs[:, 1], model.predict(describe_steps(pairs, spec.to_action(choices)))
+
+        return -jax.lax.scan(step, starts, noise)[1].mean()
+
+    def update(
+        state: tuple[Mlp, optax.OptState], batch: tuple[Array, Array]
+    ) -> tuple[tuple[Mlp, optax.OptState], None]:
+        # Gradients through contacts vary a thousandfold in size, so only their direction is kept.
+        gradient = jax.grad(loss)(state[0], *batch)
+        size = optax.tree.norm(gradient) + 1e-20
+        gradient = jax.tree.map(lambda x: jax.numpy.nan_to_num(x / size), gradient)
+        change, optimizer = ADAM.update(gradient, state[1])
+        return (optax.apply_updates(state[0], change), optimizer), None
+
+    return jax.lax.scan(update, (mean, ADAM.init(mean)), (starts, noise))[0][0]
