@@ -21,7 +21,6 @@ DISCOVERY = {
     "all observations alike": "--slow.focus=0",
     "no measure of control": "--no-slow.control",
     "ranges fixed": "--no-slow.refit",
-    "slow observations only": "--slow.breadth=0",
     "no cost of posture": "--slow.poise=0",
     "one task an episode": "--ppo.change=0",
     "noise 0.6, not measured": "--ppo.noise=0.6",
@@ -29,6 +28,7 @@ DISCOVERY = {
 META = {"noise does not fade": "--infer.calm=1", "weights not averaged": "--infer.average=1"}
 ADAPTING = {
     "model never followed": {"model_episodes": 0},
+    "no rehearsal": {"patience": 0},
     "no search": {"search_episodes": 2},
     "no fine-tuning": {"search_episodes": 10**6},
 }

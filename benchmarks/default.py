@@ -13,12 +13,9 @@ import gymnasium
 import jax
 import numpy as np
 from common import save, umrl_command
-from odd_rewards import ODD
 
 import umrl
 from umrl.experiments.adaptation import adapt_batch
-from umrl.experiments.evaluation import TUNING_TASKS, Bench, run_controls
-from umrl.experiments.statistics import mean_interval
 from umrl.interfaces import Episodes
 from umrl.seeding import stream
 from umrl.tasks.designed import make_family
@@ -86,7 +83,8 @@ def play(agent, env, reward, seed, times):
         actions.append(agent.act(path[-1]))
         acting = time.perf_counter() - started
         obs, _, terminated, truncated, _ = env.step(actions[-1])
-        value, done = float(reward(np.stack([path[-1], obs]), actions[-1][None])), truncated
+        value = float(reward(np.stack([path[-1], obs]), actions[-1][None]))
+        done = terminated or truncated
         started = time.perf_counter()
         agent.observe(obs, value, terminated, truncated)
         times.append(acting + time.perf_counter() - started)
@@ -131,47 +129,10 @@ def headline(env, out, seeds):
         save(f"default-{env}", {"tasks": COUNT, "median": medians(rows.values()), "seeds": rows})
 
 
-def against_controls(learner, family, count, seed, marks, sac):
-    env = learner.run.simulator(None, own_reward=family is None)
-    test = Bench(env, family, "test tasks", count, seed)
-    tuning = Bench(env, family, "tuning tasks", TUNING_TASKS, seed)
-    ours = test.run("", learner.core, marks).after
-    controls = run_controls(learner, test, tuning, marks, marks, sac).curves
-
-    def describe(mark, returns):
-        lead, low, high = mean_interval(ours[mark] - returns)
-        return f"{returns.mean():.1f} (lead {lead:.1f}, 95% {low:.1f} to {high:.1f})"
-
-    return {
-        f"after {mark}": {"umrl": round(ours[mark].mean(), 1)}
-        | {name: describe(mark, curves[mark].after[mark]) for name, curves in controls.items()}
-        for mark in marks
-    }
-
-
-def odd(arguments):
-    seed, figures = arguments.seeds[0], {"tasks": arguments.count, "seed": arguments.seeds[0]}
-    learner, _ = trained(arguments.out, "ant", seed)
-    for name, family in ODD.items():
-        asked = arguments.count, seed, arguments.marks, arguments.sac
-        figures[name] = against_controls(learner, family, *asked)
-        save("default-odd" + "-sac" * arguments.sac, figures)
-
-
-def bodies(arguments):
-    seed, figures = arguments.seeds[0], {"tasks": arguments.count, "seed": arguments.seeds[0]}
-    for env in arguments.bodies:
-        learner, figures[env] = trained(arguments.out, env, seed)
-        figures[env] |= against_controls(
-            learner, None, arguments.count, seed, [5, 20], arguments.sac
-        )
-        save("default-bodies", figures)
-
-
-def robustness(arguments):
+def robustness(out, seeds):
     """Ant's goals under distorted rewards, and the time of a step over 60 episodes."""
-    seed = arguments.seeds[0]
-    learner, rng = trained(arguments.out, "ant", seed)[0], stream(seed, "reward noise")
+    seed = seeds[0]
+    learner, rng = trained(out, "ant", seed)[0], stream(seed, "reward noise")
     figures = {"seed": seed, "r": in_umrl(learner, "goal:3", seed)}
     figures["1000 r + 50"] = in_umrl(learner, "goal:3", seed, lambda r: 1000 * r + 50)
     for std in (0.3, 1, 3, 10):
@@ -187,20 +148,54 @@ def robustness(arguments):
     save("default-robustness", figures)
 
 
-EXPERIMENTS = {"odd": odd, "bodies": bodies, "robustness": robustness}
+def zero_shot(out, seeds):
+    """Ant's goals from stored experience, labelled by the reward function, and no episode."""
+    learner = trained(out, "ant", seeds[0])[0]
+    family, env = make_family("ant", "goal:3"), GYMNASIUM["ant"]()
+    tasks, ends = family.sample(stream(seeds[0], "test tasks"), COUNT // 2), []
+    for k, task in enumerate(tasks):
+        policy = learner.zero_shot(lambda o, a, n, task=task: -abs(n[:2] - task).sum()).policy
+        obs, done = env.reset(seed=k)[0], False
+        while not done:
+            obs, _, _, done, _ = env.step(policy(obs))
+        ends.append(obs[:2])
+    distances = np.linalg.norm(ends - tasks, axis=1)
+    figures = {"success": (distances < 0.5).mean(), "distance": round(np.median(distances), 2)}
+    save("default-zero-shot", {"seed": seeds[0], "tasks": len(tasks), **figures})
+
+
+def stock_ant(out, seeds):
+    """Ant-v5 as it comes: no position, 78 contact forces, and an ending when it falls or jumps."""
+    learner, figures = trained(out, "Ant-v5", seeds[0], "--sim.horizon=200")
+    env, speeds = gymnasium.make("Ant-v5", max_episode_steps=200), []
+    for k, task in enumerate(make_family("ant", "direction").sample(stream(0, "test tasks"), 10)):
+        agent = learner.agent(seed=k)
+        speeds.append([heading_speed(agent, env, task, 1000 * k + n) for n in range(20)])
+    means = np.mean(speeds, 0).round(2)
+    figures |= {f"speed in episode {n}": means[n - 1] for n in (2, 5, 20)}
+    save("default-stock-ant", {"seed": seeds[0], "tasks": len(speeds), **figures})
+
+
+def heading_speed(agent, env, heading, seed):
+    """Over the whole time limit, so that an early ending counts as standing still."""
+    obs, total, done = env.reset(seed=seed)[0], 0, False
+    while not done:
+        action = agent.act(obs)
+        obs, _, terminated, truncated, info = env.step(action)
+        speed = heading @ [info["x_velocity"], info["y_velocity"]]
+        agent.observe(obs, speed - 0.05 * action @ action, terminated, truncated)
+        total, done = total + speed, terminated or truncated
+    return total / env.spec.max_episode_steps
+
+
+EXPERIMENTS = {name: partial(headline, name) for name in HEADLINES}
+EXPERIMENTS |= {"robustness": robustness, "zero-shot": zero_shot, "stock-ant": stock_ant}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("experiments", nargs="+", choices=[*HEADLINES, *EXPERIMENTS])
+    parser.add_argument("experiments", nargs="+", choices=EXPERIMENTS)
     parser.add_argument("--out", type=Path, required=True)
     parser.add_argument("--seeds", type=int, nargs="+", default=[301, 302, 303])
-    parser.add_argument("--count", type=int, default=20, help="tasks, for odd and bodies")
-    parser.add_argument("--marks", type=int, nargs="+", default=[5, 20, 100], help="for odd")
-    parser.add_argument("--bodies", nargs="+", default=["Reacher-v5", "Swimmer-v5"])
-    parser.add_argument("--sac", action="store_true", help="add the slow control")
     arguments = parser.parse_args()
     for name in arguments.experiments:
-        if name in HEADLINES:
-            headline(name, arguments.out, arguments.seeds)
-        else:
-            EXPERIMENTS[name](arguments)
+        EXPERIMENTS[name](arguments.out, arguments.seeds)

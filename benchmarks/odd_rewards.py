@@ -9,6 +9,10 @@ from umrl.tasks.designed import CONTROL_PERIOD, Designed
 class Odd(Designed):
     axes = ("final x", "final y")
 
+    def sample(self, rng, count):
+        """One by one, so that the few tasks of a slow control are the first of the many."""
+        return np.float32([self.draw(rng) for _ in range(count)])
+
     def label(self, task, episodes):
         rewards = self.reward(task, episodes.obs, episodes.next_obs)
         rewards -= 0.005 * (episodes.actions**2).sum(-1)
@@ -21,8 +25,8 @@ class Odd(Designed):
 class Height(Odd):
     """Hold the torso between 0.4 m, nearly on the ground, and 0.7 m, on tiptoe."""
 
-    def sample(self, rng, count):
-        return rng.uniform(0.4, 0.7, (count, 1)).astype(np.float32)
+    def draw(self, rng):
+        return [rng.uniform(0.4, 0.7)]
 
     def reward(self, task, obs, next_obs):
         return -jnp.abs(next_obs[..., 2] - task[0])
@@ -31,8 +35,8 @@ class Height(Odd):
 class Facing(Odd):
     """Face any heading."""
 
-    def sample(self, rng, count):
-        return rng.uniform(-np.pi, np.pi, (count, 1)).astype(np.float32)
+    def draw(self, rng):
+        return [rng.uniform(-np.pi, np.pi)]
 
     def reward(self, task, obs, next_obs):
         w, x, y, z = jnp.moveaxis(next_obs[..., 3:7], -1, 0)
@@ -42,11 +46,10 @@ class Facing(Odd):
 class Joint(Odd):
     """Hold any one joint anywhere in its range."""
 
-    def sample(self, rng, count):
-        joints = rng.integers(8, size=count)
-        centres = np.array([0, 50, 0, -50, 0, -50, 0, 50])[joints]
-        degrees = centres + rng.uniform(-1, 1, count) * np.where(centres, 20, 30)
-        return np.stack([joints, np.radians(degrees)], 1).astype(np.float32)
+    def draw(self, rng):
+        joint = rng.integers(8)
+        centre = [0, 50, 0, -50, 0, -50, 0, 50][joint]
+        return [joint, np.radians(centre + rng.uniform(-1, 1) * (20 if centre else 30))]
 
     def reward(self, task, obs, next_obs):
         return -jnp.abs(next_obs[..., 7 + task[0].astype(int)] - task[1])
@@ -55,8 +58,8 @@ class Joint(Odd):
 class Circle(Odd):
     """Go round the origin at 1 m/s, either way, on a radius of 1.5 to 3 m."""
 
-    def sample(self, rng, count):
-        return np.stack([rng.uniform(1.5, 3, count), rng.choice([-1, 1], count)], 1).astype("f4")
+    def draw(self, rng):
+        return [rng.uniform(1.5, 3), rng.choice([-1, 1])]
 
     def reward(self, task, obs, next_obs):
         (x, y), (vx, vy) = (
@@ -71,9 +74,9 @@ class Circle(Odd):
 class Sparse(Odd):
     """Pays 1 within 1 m of a goal that is 1.5 to 3 m away, and nothing elsewhere."""
 
-    def sample(self, rng, count):
-        angle, distance = rng.uniform(0, 2 * np.pi, count), rng.uniform(1.5, 3, count)
-        return (distance * [np.cos(angle), np.sin(angle)]).T.astype(np.float32)
+    def draw(self, rng):
+        angle = rng.uniform(0, 2 * np.pi)
+        return rng.uniform(1.5, 3) * np.array([np.cos(angle), np.sin(angle)])
 
     def reward(self, task, obs, next_obs):
         return 1.0 * (jnp.linalg.norm(next_obs[..., :2] - task, axis=-1) < 1)

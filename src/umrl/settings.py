@@ -152,8 +152,6 @@ class SlowSettings(Group):
 
     focus: Annotated[float, Field(ge=0, le=10)] = 2.0
     """how strongly tasks favour slow observations; 0 treats all alike"""
-    breadth: Annotated[float, Field(ge=0, le=1)] = 0.25
-    """share of the tasks that are goals for any observation, slow or not"""
     control: bool = True
     """favour the observations that the skills prove able to move"""
     refit: bool = True

@@ -111,10 +111,7 @@ def fit_targets(calibration: Calibration, measures: Measures, settings: SlowSett
     usable, nothing = calibration.usable, np.zeros_like(measures.mean)
     slowness = usable * measures.spread / calibration.unit
     proven = DOUBT + measures.control() if settings.control else 1
-    # Most practice goes to the slowest, but a reward may ask for any observation.
-    slowest = np.tile(usable * slowness**settings.focus, 2) * proven
-    every = np.concatenate([usable * slowness ** (settings.focus / 3), nothing]) * proven
-    breadth = settings.breadth
+    odds = np.tile(usable * slowness**settings.focus, 2) * proven
     speeds = np.maximum(SPEED_SPAN * measures.speed, LEAST_SPEED * calibration.unit)
     targets = Targets(
         unit=calibration.unit,
@@ -122,7 +119,7 @@ def fit_targets(calibration: Calibration, measures: Measures, settings: SlowSett
         centre=np.concatenate([measures.mean, nothing]),
         span=np.concatenate([GOAL_SPAN * measures.spread, speeds]) + 1e-12,
         slowness=slowness,
-        chance=(1 - breadth) * slowest / slowest.sum() + breadth * every / every.sum(),
+        chance=odds / odds.sum(),
         posture=measures.start,
         effort=settings.effort,
         poise=settings.poise,

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import equinox as eqx
 import jax
+import jax.numpy as jnp
 import numpy as np
 import optax
 
@@ -87,7 +88,9 @@ def _climb(
     def loss(mean: Mlp, starts: Array, noise: Array) -> Array:
         def step(obs: Array, noise: Array) -> tuple[Array, Array]:
             choices = mean(view(task, obs)) + noise
-            pairs = jax.numpy.stack([obs, dynamics(obs, choices)], 1)
+            # The gradient passes through the clip, or an action past its range could never return.
+            choices += jax.lax.stop_gradient(choices.clip(-0.999, 0.999) - choices)
+            pairs = jnp.stack([obs, dynamics(obs, choices)], 1)
             return pairs[:, 1], model.predict(describe_steps(pairs, spec.to_action(choices)))
 
         return -jax.lax.scan(step, starts, noise)[1].mean()
@@ -98,7 +101,7 @@ def _climb(
         # Gradients through contacts vary a thousandfold in size, so only their direction is kept.
         gradient = jax.grad(loss)(state[0], *batch)
         size = optax.tree.norm(gradient) + 1e-20
-        gradient = jax.tree.map(lambda x: jax.numpy.nan_to_num(x / size), gradient)
+        gradient = jax.tree.map(lambda x: jnp.nan_to_num(x / size), gradient)
         change, optimizer = ADAM.update(gradient, state[1])
         return (optax.apply_updates(state[0], change), optimizer), None
 
