@@ -1,6 +1,6 @@
 """Speed, as ratios between things timed in turn in one run.
 
-python benchmarks/speed.py [--garage PATH/TO/ITS/python]
+python benchmarks/speed.py limits everyday [--garage PATH/TO/ITS/python]
 """
 
 import argparse
@@ -121,14 +121,22 @@ def everyday(folder):
     return figures
 
 
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--garage", help="a Python that has garage 2021.3")
-    figures = {"maml_iteration": maml_iteration(parser.parse_args().garage)}
+def against_limits(garage):
+    figures = {"maml_iteration": maml_iteration(garage)}
     for name, (tasks, episodes) in itertools.product(
         ("cheetah", "ant"), ((1, 20), (10, 15), (20, 20))
     ):
         figures[f"rollout_{name}_{tasks * episodes}"] = rollouts(name, tasks, episodes)
-    with tempfile.TemporaryDirectory() as folder:
-        figures["seconds"] = everyday(Path(folder))
-    save("speed", figures)
+    return figures
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="+", choices=["limits", "everyday"])
+    parser.add_argument("--garage", help="a Python that has garage 2021.3")
+    arguments = parser.parse_args()
+    if "limits" in arguments.parts:
+        save("speed", against_limits(arguments.garage))
+    if "everyday" in arguments.parts:
+        with tempfile.TemporaryDirectory() as folder:
+            save("everyday", {"seconds": everyday(Path(folder))})

@@ -16,6 +16,7 @@ import jax
 import numpy as np
 
 from umrl.interfaces import Array, EnvSpec, Episodes, Steering, Wish
+from umrl.meta.guess import Guess, make_guess, place_of
 from umrl.meta.memory import Memory
 from umrl.meta.rehearsal import Rehearsal, rehearse
 from umrl.meta.repertoire import Repertoire
@@ -27,27 +28,8 @@ from umrl.rl.networks import GaussianPolicy
 from umrl.rl.practice import View, task_at
 from umrl.settings import InferSettings
 
-USABLE = 0.5  # the share of the rewards that a model must explain to be rehearsed on
 PROMISE = 0.15  # how much better a remembered task must look, as a share of the range of returns
 VARY = 0.6  # the share of the search that varies the best task; the rest tries remembered ones
-
-
-class Guess(NamedTuple):
-    """What the last reward model says."""
-
-    informed: Array  # the rewards are more than a constant and an action cost
-    explained: Array
-    complete: Array
-    unpractised: Array  # it is usable, and asks nothing of the tasks' usual observations
-    aims: Array  # whether `task` holds the task that it asks for
-    task: Array
-    returns: Array  # of the repertoire's tasks
-
-    @staticmethod
-    def blank(repertoire: Repertoire) -> "Guess":
-        no, task = np.zeros((), bool), np.zeros_like(repertoire.tasks[0])
-        returns = np.zeros_like(repertoire.lengths)
-        return Guess(no, np.zeros((), np.float32), no, no, no, task, returns)
 
 
 class Belief(NamedTuple):
@@ -120,8 +102,8 @@ class InferLearner(eqx.Module):
         if self._should_refit(state):
             seen = state.memory.filled()
             steps = describe_steps(seen.pairs, seen.actions)
-            model = fit_rewards(steps, seen.rewards, self._place, rng)
-            state = state._replace(guess=self._guess(model))
+            model = fit_rewards(steps, seen.rewards, place_of(self.view.family), rng)
+            state = state._replace(guess=make_guess(model, self.view.family, self.repertoire))
         return self._decide(state, model, rng)
 
     def memory(self) -> Episodes:
@@ -130,7 +112,8 @@ class InferLearner(eqx.Module):
     def relabelled(self, rewards: Array, rng: np.random.Generator) -> Belief:
         known = self.repertoire.filled()
         steps = describe_steps(known.pairs, known.actions)
-        guess = self._guess(fit_rewards(steps, rewards.ravel(), self._place, rng))
+        model = fit_rewards(steps, rewards.ravel(), place_of(self.view.family), rng)
+        guess = make_guess(model, self.view.family, self.repertoire)
         remembered = known.tasks[known.returns(rewards).argmax()]
         task = guess.task if guess.aims and guess.complete else remembered
         return self.start(rng)._replace(task=task, guess=guess)
@@ -145,23 +128,6 @@ class InferLearner(eqx.Module):
 
     def _may_rehearse(self, state: Belief) -> bool:
         return bool(state.guess.unpractised and state.rehearsal.failures < self.settings.patience)
-
-    def _guess(self, model: RewardModel) -> Guess:
-        known, wish = self.repertoire.filled(), model.wish
-        steps = describe_steps(known.pairs, known.actions).astype(float)
-        returns = known.returns(model.predict(steps))
-        # Rehearsal looks too few steps ahead to improve a gait.
-        practised = wish is None or np.isin(wish.signals % self.spec.obs_size, self._place).any()
-        guess = Guess.blank(self.repertoire)._replace(
-            informed=np.asarray(wish is not None or not model.complete),
-            explained=np.asarray(model.explained, np.float32),
-            complete=np.asarray(model.complete),
-            unpractised=np.asarray(model.explained > USABLE and not practised),
-        )
-        guess.returns[: len(returns)] = returns.clip(-1e37, 1e37)
-        if wish and isinstance(family := self.view.family, Steering):
-            return guess._replace(task=family.aim(wish), aims=np.asarray(True))
-        return guess
 
     def _decide(self, state: Belief, model: RewardModel | None, rng: np.random.Generator) -> Belief:
         """Choose the best behaviour, and that of the next episode."""
@@ -241,7 +207,7 @@ class InferLearner(eqx.Module):
         """The task of staying where the best step was, if that has not been tried."""
         if not isinstance(family := self.view.family, Steering):
             return None
-        seen, place = state.memory.filled(), np.array(self._place)
+        seen, place = state.memory.filled(), np.array(place_of(self.view.family))
         spot = seen.pairs[seen.rewards.argmax(), 1, place]
         task = family.aim(Wish(place, spot, np.zeros(len(place))))
         return task if state.record.find(task, self._spread) is None else None
@@ -254,7 +220,3 @@ class InferLearner(eqx.Module):
     @property
     def _spread(self) -> Array:
         return self.repertoire.filled().tasks.std(0) + 1e-12
-
-    @property
-    def _place(self) -> list[int]:
-        return family.place() if isinstance(family := self.view.family, Steering) else []
