@@ -20,6 +20,11 @@ class Guess(NamedTuple):
     task: Array
     returns: Array  # of the repertoire's tasks
 
+    @property
+    def trusted(self) -> bool:
+        """Whether `task` can be expected to do well before it has been tried."""
+        return bool(self.aims and self.complete and not self.unpractised)
+
     @staticmethod
     def blank(repertoire: Repertoire) -> "Guess":
         no, task = np.zeros((), bool), np.zeros_like(repertoire.tasks[0])

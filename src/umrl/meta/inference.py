@@ -115,7 +115,7 @@ class InferLearner(eqx.Module):
         model = fit_rewards(steps, rewards.ravel(), place_of(self.view.family), rng)
         guess = make_guess(model, self.view.family, self.repertoire)
         remembered = known.tasks[known.returns(rewards).argmax()]
-        task = guess.task if guess.aims and guess.complete else remembered
+        task = guess.task if guess.trusted else remembered
         return self.start(rng)._replace(task=task, guess=guess)
 
     def _should_refit(self, state: Belief) -> bool:
@@ -140,7 +140,7 @@ class InferLearner(eqx.Module):
             best = record.tasks[record.best()]
         following = bool(guess.complete and state.episodes < self.settings.model_episodes)
         unbeaten = record.find(guess.task, self._spread) in (None, record.best())
-        if following and guess.aims and unbeaten:
+        if following and guess.trusted and unbeaten:
             best = guess.task
         state = state._replace(task=best, episodes=state.episodes + np.int32(1))
 
