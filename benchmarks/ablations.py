@@ -1,6 +1,6 @@
-"""What each part of the default method contributes, on a quarter of the standard budgets.
+"""What each part of the default method contributes on ant, with a quarter of the standard budgets.
 
-python benchmarks/ablations.py --out runs/benchmarks
+python benchmarks/ablations.py training adapting --out runs/benchmarks
 """
 
 import argparse
@@ -13,10 +13,7 @@ from odd_rewards import ODD
 
 from umrl.experiments.evaluation import Bench
 
-BUDGETS = {
-    "ant": ["--discovery-steps=3000000", "--meta-steps=1500000"],
-    "cheetah": ["--discovery-steps=1000000", "--meta-steps=1000000"],
-}
+BUDGETS = ["--discovery-steps=3000000", "--meta-steps=1500000"]
 DISCOVERY = {
     "all observations alike": "--slow.focus=0",
     "no measure of control": "--no-slow.control",
@@ -27,57 +24,49 @@ DISCOVERY = {
 }
 META = {"noise does not fade": "--infer.calm=1", "weights not averaged": "--infer.average=1"}
 ADAPTING = {
-    "model never followed": {"model_episodes": 0},
+    "model not followed": {"model_episodes": 0},
     "no rehearsal": {"patience": 0},
-    "no search": {"search_episodes": 2},
+    "search ends after 8 episodes": {"search_episodes": 8},
     "no fine-tuning": {"search_episodes": 10**6},
 }
-ODD_TASKS = 8
+ODD_TASKS = 6
+ODD_MARKS = {"joint": [20], "circle": [20, 100]}
 
 
-def odd_returns(learner, seed, marks, names):
-    env = learner.run.simulator(None)
-    figures = {}
-    for name in names:
-        curve = Bench(env, ODD[name], "test tasks", ODD_TASKS, seed).run("", learner.core, marks)
-        figures[name] = {mark: round(curve.after[mark].mean(), 1) for mark in marks}
-    return figures
+def headlines(learner, seed):
+    return {name: in_umrl(learner, name, seed) for name in HEADLINES["ant"]}
 
 
-def scores(learner, seed, marks=(5,), odd=("heading", "joint")):
-    env = learner.settings.env
-    figures = {name: in_umrl(learner, name, seed) for name in HEADLINES[env]}
-    return figures | (odd_returns(learner, seed, marks, odd) if env == "ant" else {})
-
-
-def training(env, out, seed):
-    whole = trained(out, env, seed, *BUDGETS[env])[0]
-    yield "whole", scores(whole, seed)
+def training(whole, out, seed):
+    yield "whole", headlines(whole, seed)
     for name, flag in DISCOVERY.items():
-        yield name, scores(trained(out, env, seed, *BUDGETS[env], flag)[0], seed)
+        yield name, headlines(trained(out, "ant", seed, *BUDGETS, flag)[0], seed)
     for name, flag in META.items():
-        source = whole.run.folder.path
-        learner = trained(out, env, seed, *BUDGETS[env], flag, tasks_from=source)[0]
-        yield name, scores(learner, seed)
+        learner = trained(out, "ant", seed, *BUDGETS, flag, tasks_from=whole.run.folder.path)[0]
+        yield name, headlines(learner, seed)
 
 
-def adapting(env, out, seed):
-    learner = trained(out, env, seed, *BUDGETS[env])[0]
-    core = learner.core
+def adapting(learner, out, seed):
+    core, env = learner.core, learner.run.simulator(None)
     for name, changes in {"whole": {}, **ADAPTING}.items():
         learner.core = replace(core, settings=core.settings.model_copy(update=changes))
-        yield name, scores(learner, seed, (20, 100), ("heading", "circle", "sparse goal"))
+        # The other parts start after the episodes that the headlines score.
+        figures = headlines(learner, seed) if "model_episodes" in changes else {}
+        for kind, marks in ODD_MARKS.items():
+            bench = Bench(env, ODD[kind], "test tasks", ODD_TASKS, seed)
+            after = bench.run("", learner.core, marks).after
+            figures[kind] = {f"after {mark}": round(after[mark].mean(), 1) for mark in marks}
+        yield name, figures
 
 
 if __name__ == "__main__":
+    parts = {"training": training, "adapting": adapting}
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="+", choices=parts)
     parser.add_argument("--out", type=Path, required=True)
     parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument("--envs", nargs="+", choices=BUDGETS, default=[*BUDGETS])
-    parser.add_argument("--parts", nargs="+", default=["training", "adapting"])
     arguments = parser.parse_args()
-    for env in arguments.envs:
-        for part in (training, adapting):
-            if part.__name__ in arguments.parts:
-                rows = dict(part(env, arguments.out, arguments.seed))
-                save(f"ablations-{env}-{part.__name__}", {"seed": arguments.seed, **rows})
+    for part in arguments.parts:
+        whole = trained(arguments.out, "ant", arguments.seed, *BUDGETS)[0]
+        rows = dict(parts[part](whole, arguments.out, arguments.seed))
+        save(f"ablations-{part}", {"seed": arguments.seed, **rows})

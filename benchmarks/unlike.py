@@ -38,7 +38,7 @@ def against_controls(learner, name, family, marks, arguments):
         control: {mark: curves[mark].after[mark] for mark in marks}
         for control, curves in run_controls(learner, test, tuning, marks, marks, False)[0].items()
     }
-    few = replace(test, count=arguments.sac_count if family else arguments.count)
+    few = replace(test, count=arguments.sac_count)
     controls["SAC"] = sac_returns(arguments.out, name, few, marks)
 
     def describe(mark, returns):
@@ -61,7 +61,7 @@ def rewards(arguments):
 
 
 def bodies(arguments):
-    figures = {"seed": arguments.seed, "repeats": arguments.count}
+    figures = {"seed": arguments.seed, "repeats": arguments.count, "for SAC": arguments.sac_count}
     for env, flags in BODIES.items():
         learner, figures[env] = trained(arguments.out, env, arguments.seed, *flags)
         figures[env] |= against_controls(learner, env, None, [5, 20], arguments)
@@ -74,8 +74,8 @@ if __name__ == "__main__":
     parser.add_argument("experiments", nargs="+", choices=experiments)
     parser.add_argument("--out", type=Path, required=True)
     parser.add_argument("--seed", type=int, default=301)
-    parser.add_argument("--count", type=int, default=10, help="tasks of each kind")
-    parser.add_argument("--sac-count", type=int, default=3, help="how many of ant's SAC gets")
+    parser.add_argument("--count", type=int, default=8, help="tasks of each kind")
+    parser.add_argument("--sac-count", type=int, default=3, help="how many of them SAC gets")
     arguments = parser.parse_args()
     for experiment in arguments.experiments:
         experiments[experiment](arguments)
