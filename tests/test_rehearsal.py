@@ -1,9 +1,12 @@
+from operator import itemgetter
+
 import jax
 import numpy as np
 import pytest
-from probes import Dial
+from probes import Dial, episodes_of
 
 import umrl
+from umrl.meta.memory import Memory
 from umrl.meta.regression import design
 from umrl.meta.reward_model import RewardModel
 from umrl.meta.terms import HAVE_A_RADIUS, PEAKS, Term
@@ -48,6 +51,17 @@ def test_a_rehearsal_that_fails_in_the_real_episode_is_not_kept(dial_learner):
             agent.observe(obs, set_dial(None, None, obs) - (episode == 5), False, step == 19)
     np.testing.assert_array_equal(agent.policy([0, 0, 0]), kept)
     assert not np.array_equal(agent.act([0, 0, 0]), kept)
+
+
+@pytest.mark.parametrize(("redrawn", "luck"), [(True, 20), (False, 0)])
+def test_only_what_is_drawn_for_each_episode_counts_as_luck(redrawn, luck):
+    spec, episodes, _ = episodes_of([10, 10], 10)
+    episodes = jax.tree.map(np.array, episodes)
+    episodes.path[..., 1] = [[1], [1 + redrawn]]
+    memory = Memory.blank(spec)
+    for row, reward in enumerate([-1, -5]):
+        memory = memory.add(jax.tree.map(itemgetter(row), episodes), np.full(10, reward))
+    assert memory.luck(10) == luck
 
 
 @pytest.mark.parametrize("shape", ["slope", *PEAKS])

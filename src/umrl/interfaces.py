@@ -128,6 +128,9 @@ class Steering(Protocol):
     def place(self) -> list[int]:
         """The few observations that its tasks are mostly about, as rewards usually are."""
 
+    def practised(self) -> list[int]:
+        """The observations, if any, that get so much of the practice that aiming at them works."""
+
     def cue(self, task: Array, obs: Array) -> Array:
         """What a policy is told of its task: [..., any size], of the order of 1."""
 

@@ -15,6 +15,7 @@ import numpy as np
 from umrl.interfaces import Array, Episodes, Wish
 
 MAX_SIGNALS = 3
+PRACTISED = 0.3  # of the tasks
 HURRY = 0.3
 FAST = 4  # units a step
 
@@ -37,6 +38,9 @@ class Targets(eqx.Module):
         chance = np.asarray(self.chance)[: len(self.unit)]
         likeliest = np.argsort(-chance, kind="stable")[:MAX_SIGNALS]
         return sorted(likeliest[chance[likeliest] > chance.max() / 3].tolist())
+
+    def practised(self) -> list[int]:
+        return np.flatnonzero(np.asarray(self.chance).reshape(2, -1).sum(0) > PRACTISED).tolist()
 
     def sample(self, rng: np.random.Generator, count: int) -> Array:
         return self._draw(rng, count, self.chance, self.span)

@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 
 from umrl.baselines.controls import Shuffled, ZeroAction
@@ -13,12 +14,13 @@ from umrl.baselines.sac import SacLearner
 from umrl.baselines.scratch import RATES, Scratch
 from umrl.envs import EnvSource
 from umrl.envs.rollout import Env
+from umrl.errors import UmrlError
 from umrl.experiments.adaptation import Curve, Labeller, adapt_batch
 from umrl.experiments.learner import TrainedLearner, load
 from umrl.experiments.progress import bar
 from umrl.experiments.statistics import mean_interval
 from umrl.experiments.survey import best_episodes, thin
-from umrl.interfaces import Learner
+from umrl.interfaces import MAX_VALUES, Learner
 from umrl.presets import EPISODES, SMOKE_EVALUATION
 from umrl.seeding import stream
 from umrl.settings import EvaluationSettings, merge, validate
@@ -78,6 +80,12 @@ def evaluate(
     simulator.spec.check_size(
         max(asked.count, TUNING_TASKS) * max(batch, settings.maml.episodes), "count"
     )
+    each = sum(np.size(x) for x in jax.tree.leaves(learner.core.start(stream(0, "adapt"))))
+    if asked.count * each > MAX_VALUES:
+        raise UmrlError(
+            f"the learner holds {each:,} values for each task, and the limit for all is "
+            f"{MAX_VALUES:,}; lower count to {MAX_VALUES // each}"
+        )
     if asked.sac:
         capacity = SacLearner(simulator.spec, episodes).capacity
         simulator.spec.check_size(asked.count * capacity, "count, episodes")

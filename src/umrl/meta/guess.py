@@ -15,7 +15,7 @@ class Guess(NamedTuple):
     informed: Array  # the rewards are more than a constant and an action cost
     explained: Array
     complete: Array
-    unpractised: Array  # it is usable, and asks nothing of the tasks' usual observations
+    unpractised: Array  # it is usable, and asks nothing of the practised observations
     aims: Array  # whether `task` holds the task that it asks for
     task: Array
     returns: Array  # of the repertoire's tasks
@@ -40,7 +40,8 @@ def make_guess(model: RewardModel, family: TaskFamily, repertoire: Repertoire) -
     known, wish = repertoire.filled(), model.wish
     returns = known.returns(model.predict(describe_steps(known.pairs, known.actions).astype(float)))
     # Rehearsal looks too few steps ahead to improve a gait.
-    practised = not wish or np.isin(wish.signals % known.pairs.shape[-1], place_of(family)).any()
+    usual = family.practised() if isinstance(family, Steering) else []
+    practised = not wish or np.isin(wish.signals % known.pairs.shape[-1], usual).any()
     guess = Guess.blank(repertoire)._replace(
         informed=np.asarray(wish is not None or not model.complete),
         explained=np.asarray(model.explained, np.float32),

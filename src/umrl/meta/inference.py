@@ -95,7 +95,8 @@ class InferLearner(eqx.Module):
 
         state = state._replace(memory=state.memory.add(episode, rewards))
         if state.rehearsal.playing:
-            state = state._replace(rehearsal=state.rehearsal.judged(result))
+            luck = state.memory.luck(self.spec.horizon)
+            state = state._replace(rehearsal=state.rehearsal.judged(result, luck))
         elif (state.plan == state.plan[0]).all():
             state = state._replace(record=state.record.add(state.plan[0], result, self._spread))
         model = None
@@ -145,7 +146,7 @@ class InferLearner(eqx.Module):
         state = state._replace(task=best, episodes=state.episodes + np.int32(1))
 
         to_beat, policy = record.bounds(0)[record.best()], self.policy
-        if rehearsal.result > to_beat:
+        if rehearsal.result > to_beat - state.memory.luck(self.spec.horizon):
             to_beat, best, policy = rehearsal.result, rehearsal.task, rehearsal.best
             if rehearsal.failures >= self.settings.patience:  # no search would do better
                 state = state._replace(episodes=np.int32(self.settings.search_episodes))

@@ -32,7 +32,7 @@ class Rehearsal(NamedTuple):
     task: Array  # what the policy is shown throughout
     policy: GaussianPolicy
     best: GaussianPolicy
-    result: Array  # the real return of `best`; minus infinity before the first
+    result: Array  # the highest real return; minus infinity before the first
     failures: Array  # to beat it, in a row
     playing: Array  # the next episode is `policy`'s
 
@@ -41,12 +41,17 @@ class Rehearsal(NamedTuple):
         nothing, no = np.zeros((), np.int32), np.zeros((), bool)
         return Rehearsal(dynamics, task, policy, policy, np.float32(-np.inf), nothing, no)
 
-    def judged(self, result: float) -> "Rehearsal":
-        """A failure is rehearsed further all the same: its steps mend the dynamics."""
-        played = self._replace(playing=np.zeros((), bool))
-        if result <= self.result:
-            return played._replace(failures=self.failures + np.int32(1))
-        return played._replace(best=self.policy, result=np.float32(result), failures=np.int32(0))
+    def judged(self, result: float, luck: float) -> "Rehearsal":
+        """The newer policy is taken for the better, unless it falls short by more than luck.
+
+        One that does is rehearsed further all the same, since its steps mend the dynamics.
+        """
+        return self._replace(
+            best=self.policy if result > self.result - luck else self.best,
+            result=np.float32(max(result, self.result)),
+            failures=np.int32(0 if result > self.result else self.failures + 1),
+            playing=np.zeros((), bool),
+        )
 
 
 def rehearse(
