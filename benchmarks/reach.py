@@ -28,16 +28,16 @@ def act(skills, tasks, obs, noise, step):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--out", type=Path, required=True)
-    parser.add_argument("--seed", type=int, default=301)
+    parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--steps", type=int, default=3_000_000)
     arguments = parser.parse_args()
     figures = {"seed": arguments.seed, "steps": arguments.steps}
     for method in ("slow", "metra"):
         flags = f"--discover={method}", f"--discovery-steps={arguments.steps}", "--meta-steps=1"
-        learner, figures[method] = trained(arguments.out, "ant", arguments.seed, *flags)
+        learner, _ = trained(arguments.out, "ant", arguments.seed, *flags)
         found, env = learner.run.discovered(), learner.run.simulator(None)
         rng = stream(arguments.seed, "coverage")
         actor = Partial(act, found.skills, found.tasks.sample(rng, EPISODES))
-        figures[method]["cells"] = square_metres(rollout(env, actor, (EPISODES,), rng, False))
+        figures[method] = square_metres(rollout(env, actor, (EPISODES,), rng, False))
     figures["random actions"] = square_metres(random_episodes(env, EPISODES, rng))
     save("reach", figures)

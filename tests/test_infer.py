@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import jax
 import numpy as np
@@ -68,6 +69,13 @@ def test_fine_tuning_learns_what_the_skills_never_did(tmp_path):
     learner = umrl.train("point", out=tmp_path, progress=False, **untrained)
     searched, tuned = (learner.adapt(reach, n).policy_return for n in (30, 200))
     assert searched < -25 < -10 < tuned
+
+
+def test_a_learner_that_never_follows_its_model_still_searches(default_learner, monkeypatch):
+    core = default_learner.core
+    settings = core.settings.model_copy(update={"model_episodes": 0})
+    monkeypatch.setattr(default_learner, "core", replace(core, settings=settings))
+    assert default_learner.adapt(reach, episodes=5).policy_return > -4
 
 
 def test_a_constant_reward_is_said_to_give_no_signal(default_learner):

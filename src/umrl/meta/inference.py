@@ -124,7 +124,7 @@ class InferLearner(eqx.Module):
         guess = state.guess
         row = state.record.find(guess.task, self._spread) if guess.aims else None
         confirmed = guess.complete and row is not None and state.record.tries[row] > 2
-        early = state.episodes < self.settings.model_episodes and not confirmed
+        early = state.episodes < max(1, self.settings.model_episodes) and not confirmed
         return bool(early or state.episodes % 6 == 5 or self._may_rehearse(state))
 
     def _may_rehearse(self, state: Belief) -> bool:
