@@ -83,6 +83,11 @@ class Episodes(NamedTuple):
     def lengths(self) -> Array:
         return self.valid.sum(-1)
 
+    def pairs(self, *index: Array) -> Array:
+        """[..., 2, O]: the observations before and after the steps at (episodes..., steps)."""
+        *episodes, steps = (np.expand_dims(axis, -1) for axis in index)
+        return self.path[*episodes, steps + np.arange(2)]
+
     @classmethod
     def blank(cls, spec: EnvSpec, *shape: int) -> "Episodes":
         """Episodes of no steps, to be filled in."""

@@ -119,5 +119,4 @@ def _draw_batches(episodes: Episodes, rng: np.random.Generator) -> tuple[Array, 
     updates = math.ceil(DYNAMICS_SHARE * episodes.valid.size / BATCH)
     drawn = rng.choice(real_steps(episodes), (updates, BATCH))
     rows, steps = np.divmod(drawn, episodes.valid.shape[1])
-    pairs = episodes.path[rows[..., None], steps[..., None] + np.arange(2)]
-    return pairs, episodes.choices[rows, steps]
+    return episodes.pairs(rows, steps), episodes.choices[rows, steps]

@@ -94,8 +94,8 @@ class InferLearner(eqx.Module):
             return state._replace(tuning=tuning)
 
         state = state._replace(memory=state.memory.add(episode, rewards))
+        luck = state.memory.luck(self.spec.horizon)
         if state.rehearsal.playing:
-            luck = state.memory.luck(self.spec.horizon)
             state = state._replace(rehearsal=state.rehearsal.judged(result, luck))
         elif (state.plan == state.plan[0]).all():
             state = state._replace(record=state.record.add(state.plan[0], result, self._spread))
@@ -105,7 +105,7 @@ class InferLearner(eqx.Module):
             steps = describe_steps(seen.pairs, seen.actions)
             model = fit_rewards(steps, seen.rewards, place_of(self.view.family), rng)
             state = state._replace(guess=make_guess(model, self.view.family, self.repertoire))
-        return self._decide(state, model, rng)
+        return self._decide(state, model, luck, rng)
 
     def memory(self) -> Episodes:
         return self.repertoire.filled().as_episodes()
@@ -130,7 +130,9 @@ class InferLearner(eqx.Module):
     def _may_rehearse(self, state: Belief) -> bool:
         return bool(state.guess.unpractised and state.rehearsal.failures < self.settings.patience)
 
-    def _decide(self, state: Belief, model: RewardModel | None, rng: np.random.Generator) -> Belief:
+    def _decide(
+        self, state: Belief, model: RewardModel | None, luck: float, rng: np.random.Generator
+    ) -> Belief:
         """Choose the best behaviour, and that of the next episode."""
         guess, record, rehearsal = state.guess, state.record, state.rehearsal
         known = self.repertoire.filled().tasks
@@ -146,7 +148,7 @@ class InferLearner(eqx.Module):
         state = state._replace(task=best, episodes=state.episodes + np.int32(1))
 
         to_beat, policy = record.bounds(0)[record.best()], self.policy
-        if rehearsal.result > to_beat - state.memory.luck(self.spec.horizon):
+        if rehearsal.result > to_beat - luck:
             to_beat, best, policy = rehearsal.result, rehearsal.task, rehearsal.best
             if rehearsal.failures >= self.settings.patience:  # no search would do better
                 state = state._replace(episodes=np.int32(self.settings.search_episodes))
@@ -208,7 +210,7 @@ class InferLearner(eqx.Module):
         """The task of staying where the best step was, if that has not been tried."""
         if not isinstance(family := self.view.family, Steering):
             return None
-        seen, place = state.memory.filled(), np.array(place_of(self.view.family))
+        seen, place = state.memory.filled(), np.array(family.place())
         spot = seen.pairs[seen.rewards.argmax(), 1, place]
         task = family.aim(Wish(place, spot, np.zeros(len(place))))
         return task if state.record.find(task, self._spread) is None else None

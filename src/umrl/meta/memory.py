@@ -31,7 +31,7 @@ class Memory(NamedTuple):
         length = int(episode.lengths)
         openings = np.append(self.openings[1:], np.float32(rewards[0]))
         steps = np.arange(0, length, -(-length // STEPS_AN_EPISODE))
-        new = episode.path[steps[:, None] + np.arange(2)], episode.actions[steps], rewards[steps]
+        new = episode.pairs(steps), episode.actions[steps], rewards[steps]
         pairs, actions, rewards = (
             np.concatenate([old[len(steps) :], rows], dtype=np.float32)
             for old, rows in zip(self[:3], new, strict=True)

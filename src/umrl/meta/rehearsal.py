@@ -103,7 +103,7 @@ def _climb(
     def update(
         state: tuple[Mlp, optax.OptState], batch: tuple[Array, Array]
     ) -> tuple[tuple[Mlp, optax.OptState], None]:
-        # Gradients through contacts vary a thousandfold in size, so only their direction is kept.
+        # Only the gradient's direction is kept, so that one wild batch cannot swamp the rest.
         gradient = jax.grad(loss)(state[0], *batch)
         size = optax.tree.norm(gradient) + 1e-20
         gradient = jax.tree.map(lambda x: jnp.nan_to_num(x / size), gradient)

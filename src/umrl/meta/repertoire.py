@@ -31,7 +31,7 @@ class Repertoire(NamedTuple):
         new = (
             tasks[rows],
             np.where(episodes.terminated[rows], lengths, episodes.valid.shape[1]),
-            episodes.path[rows[:, None, None], steps[..., None] + np.arange(2)],
+            episodes.pairs(rows[:, None], steps),
             episodes.actions[rows[:, None], steps],
         )
         merged = (np.concatenate([a, b], dtype=np.float32) for a, b in zip(new, self, strict=True))
