@@ -9,7 +9,36 @@ import time
 from importlib.metadata import version
 from pathlib import Path
 
+import jax
+import numpy as np
+
 RESULTS = Path(__file__).parent / "results"
+REPEATS = 5
+
+
+def seconds(work):
+    started = time.perf_counter()
+    jax.block_until_ready(work())
+    return time.perf_counter() - started
+
+
+def spread(values):
+    return "{:.3g} ({:.3g} to {:.3g})".format(*np.percentile(values, [50, 0, 100]))
+
+
+def beside_peer(ours, python, script, *arguments):
+    """`ours` gives seconds. So does the peer's script, for each line that it reads."""
+    command = [python, Path(__file__).with_name(script), *arguments]
+    with subprocess.Popen(
+        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+    ) as peer:
+
+        def theirs():
+            print(file=peer.stdin, flush=True)
+            return float(next(x for x in peer.stdout if x.startswith("seconds")).split()[1])
+
+        own, other = np.array([(ours(), theirs()) for _ in range(1 + REPEATS)])[1:].T  # warmed up
+    return {"seconds": spread(own), "peer": spread(other), "times_faster": spread(other / own)}
 
 
 def umrl_command(*arguments):

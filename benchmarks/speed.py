@@ -8,12 +8,10 @@ import itertools
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
-import jax
 import numpy as np
-from common import save, umrl_command
+from common import REPEATS, beside_peer, save, seconds, spread, umrl_command
 
 import umrl
 from umrl.envs import make_env
@@ -25,18 +23,6 @@ from umrl.meta.maml import Maml
 from umrl.presets import resolve
 from umrl.settings import MamlSettings, SimSettings
 from umrl.tasks.designed import make_family
-
-REPEATS = 5
-
-
-def seconds(work):
-    started = time.perf_counter()
-    jax.block_until_ready(work())
-    return time.perf_counter() - started
-
-
-def spread(values):
-    return "{:.3g} ({:.3g} to {:.3g})".format(*np.percentile(values, [50, 0, 100]))
 
 
 def rollouts(name, tasks, episodes):
@@ -81,22 +67,9 @@ def maml_iteration(garage):
     figures = {"compile_seconds": round(seconds(lambda: iterate(2)), 1)}
     if not garage:
         return figures | {"seconds": spread([seconds(lambda: iterate(20)) / 20 for _ in range(5)])}
-    command = [garage, Path(__file__).with_name("garage_maml.py")]
-    with subprocess.Popen(
-        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
-    ) as peer:
-
-        def peer_seconds():
-            print(file=peer.stdin, flush=True)
-            return float(
-                next(line for line in peer.stdout if line.startswith("seconds")).split()[1]
-            )
-
-        peer_seconds()  # its warm-up
-        pairs = [(seconds(lambda: iterate(20)) / 20, peer_seconds()) for _ in range(REPEATS)]
-    ours, theirs = np.array(pairs).T
-    ratio = spread(theirs / ours)
-    return figures | {"seconds": spread(ours), "garage": spread(theirs), "times_faster": ratio}
+    return figures | beside_peer(
+        lambda: seconds(lambda: iterate(20)) / 20, garage, "garage_maml.py"
+    )
 
 
 def everyday(folder):

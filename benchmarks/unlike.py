@@ -17,7 +17,7 @@ from umrl.baselines.sac import SacLearner
 from umrl.experiments.evaluation import TUNING_TASKS, Bench, run_controls
 from umrl.experiments.statistics import mean_interval
 
-BODIES = {"Reacher-v5": [], "Swimmer-v5": ["--sim.horizon=200"]}
+BODIES = {"Pusher-v5": [], "Reacher-v5": [], "Swimmer-v5": ["--sim.horizon=200"]}
 
 
 def sac_returns(out, name, test, marks):

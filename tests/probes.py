@@ -8,7 +8,10 @@ import numpy as np
 from gymnasium.spaces import Box
 from safetensors.numpy import load_file
 
+from umrl.envs import make_env
+from umrl.experiments.methods import make_discovery
 from umrl.interfaces import EnvSpec, Episodes
+from umrl.presets import resolve
 
 
 class Walker(gymnasium.Env):
@@ -83,6 +86,18 @@ class Counter(gymnasium.Env):
         steps = self.count - self.start
         obs = np.nan if steps == 2 and self.start in self.blow_up_starts else self.count
         return np.float32([obs]), 1.0, steps == 3 and self.start % 2 == 1, steps == 5, {}
+
+
+def discover(env, rounds, **given):
+    usual = {"preset": "smoke", "discover": "diayn", "discriminator.learning_rate": 3e-3}
+    settings = resolve("any", usual | given)
+    env = make_env(env, settings.sim)
+    trainer, rng = make_discovery(settings, env.spec), np.random.default_rng(0)
+    state, history = trainer.init(rng), []
+    for index in range(rounds):
+        state, metrics = trainer.advance(state, env, index, rng)
+        history.append(metrics)
+    return trainer.discovered(state), history
 
 
 def episodes_of(lengths, horizon, obs_size=2, seed=0, terminated=False):

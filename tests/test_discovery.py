@@ -1,37 +1,24 @@
 import jax
 import numpy as np
 import pytest
-from probes import Cliff, Dial, episodes_of
+from probes import Cliff, Dial, discover, episodes_of
 
 import umrl
 from umrl.discovery.coverage import Grid, count_cells, fit_grid, separation
 from umrl.discovery.diayn import Diayn
 from umrl.discovery.metra import Metra, MetraModel
-from umrl.discovery.skills import Assessment, Scales, SkillDiscovery, shaped_rewards, train_chunk
+from umrl.discovery.skills import Scales, SkillDiscovery, train_chunk
 from umrl.envs import make_env
 from umrl.envs.rollout import random_episodes
-from umrl.experiments.methods import make_discovery
-from umrl.presets import resolve
 from umrl.rl.networks import Mlp, Normalizer
 from umrl.rl.replay import Transitions
+from umrl.rl.sac import shaped_rewards
 from umrl.settings import DiscriminatorSettings, MetraSettings, SimSettings, SkillSettings
-
-
-def discover(env, rounds, **given):
-    usual = {"preset": "smoke", "discover": "diayn", "discriminator.learning_rate": 3e-3}
-    settings = resolve("any", usual | given)
-    env = make_env(env, settings.sim)
-    trainer, rng = make_discovery(settings, env.spec), np.random.default_rng(0)
-    state, history = trainer.init(rng), []
-    for index in range(rounds):
-        state, metrics = trainer.advance(state, env, index, rng)
-        history.append(metrics)
-    return trainer.discovered(state), history
 
 
 def test_the_reward_and_the_task_match_worked_values():
     method = Diayn((0,), DiscriminatorSettings(skills=2))
-    model = jax.tree.map(np.zeros_like, method.init_model(np.random.default_rng(0)))
+    model = jax.tree.map(np.zeros_like, method.init_model(np.random.default_rng(0), 2))
     model.biases[-1][:] = np.log([3, 1])
     scales, obs = Scales(Normalizer.identity(2), np.ones(2)), np.zeros((2, 2))
     batch = Transitions(obs, None, obs, np.zeros(2, bool))
@@ -119,17 +106,16 @@ def test_one_compilation_serves_any_number_of_updates():
         state, _ = trainer.advance(state, env, index, rng)
     before = state.learned.model_optimizer[0].count
     for updates in (10, 1000):
-        learned, _ = train_chunk(
-            trainer, state.learned, state.scales, state.replay, updates, np.int64(0)
-        )
+        learned, _ = train_chunk(trainer, state, updates, np.int64(0))
         assert learned.model_optimizer[0].count == before + updates
     assert len(traces) == 1
 
 
 def test_shaping_changes_a_return_only_by_the_value_of_its_start():
     standing = np.array([0.5, 2.0, -1.0, 3.0])
-    assessment = Assessment(standing[1:], (standing[:-1], standing[1:]), {})
-    shaped = shaped_rewards(assessment, np.array([False, False, True]), 0.9)
+    shaped = shaped_rewards(
+        standing[1:], (standing[:-1], standing[1:]), np.array([False, False, True]), 0.9
+    )
     weights = 0.9 ** np.arange(3)
     assert weights @ shaped == pytest.approx(weights @ standing[1:] - 0.5 / 0.1, abs=1e-4)
 

@@ -11,9 +11,9 @@ import umrl
 from umrl.envs import make_env
 from umrl.interfaces import Discovered
 from umrl.meta.maml import Maml, MamlLearner, init_state, inner_step, meta_gradient, post_update
-from umrl.meta.stopping import has_levelled
 from umrl.rl.networks import GaussianPolicy, make_policy
 from umrl.rl.policy_gradient import Samples, make_samples
+from umrl.rl.stopping import has_levelled
 from umrl.settings import MamlSettings, SimSettings
 from umrl.tasks.designed import make_family
 

@@ -1,3 +1,4 @@
+import gymnasium
 import jax
 import numpy as np
 import pytest
@@ -6,7 +7,10 @@ from hypothesis import strategies as st
 from probes import episodes_of
 
 from umrl import UmrlError
+from umrl.envs import make_env
+from umrl.envs.rollout import random_episodes
 from umrl.interfaces import EnvSpec, Episodes
+from umrl.settings import SimSettings
 from umrl.tasks.designed import make_family
 from umrl.tasks.labels import cut, label_each, label_pool
 from umrl.tasks.user import UserTask
@@ -111,3 +115,24 @@ def test_any_kind_of_number_is_a_reward(value):
 def test_a_bad_family_is_refused(name):
     with pytest.raises(UmrlError, match=name.partition(":")[0]):
         make_family("ant", name)
+
+
+def test_the_thesis_reward_matches_gymnasiums_contact_cost_and_ends_on_a_fall():
+    family, rng = make_family("ant", "thesis-goal:15"), np.random.default_rng(0)
+    env = make_env("ant", SimSettings(horizon=100), extras=family.extras)
+    episodes = random_episodes(env, 1, rng)
+    rewards, ended = family.label(np.float32([1, -2]), episodes)
+
+    peer = gymnasium.make("Ant-v5", exclude_current_positions_from_observation=False).unwrapped
+    peer.model.opt.integrator = env.model.opt.integrator
+    peer.reset(seed=0)
+    costs = []
+    for t, (obs, action) in enumerate(zip(episodes.obs[0], episodes.actions[0], strict=True)):
+        peer.set_state(obs[:15].astype(float), obs[15:].astype(float))
+        after, _, fell, _, info = peer.step(action)
+        costs.append(info["reward_contact"])
+        expected = 4.05 - np.abs(after[:2] - [1, -2]).sum() - 0.005 * action @ action + costs[-1]
+        assert rewards[0, t] == pytest.approx(expected, abs=1e-4)
+        assert ended[0, t] == fell
+    assert min(costs) < -2e-3
+    assert 0 < ended.sum() < 100

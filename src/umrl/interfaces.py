@@ -126,6 +126,11 @@ class TaskFamily(Protocol):
         """One task's reward for each step, and whether that step ends the episode: [..., T]."""
 
 
+def extras_of(family: TaskFamily | None) -> tuple[str, ...]:
+    """The extras, each a number a step, that a family lists as `extras` because it reads them."""
+    return getattr(family, "extras", ())
+
+
 @runtime_checkable
 class Steering(Protocol):
     """What a task family may add, so that a policy learns its tasks quickly and can be aimed."""
@@ -157,14 +162,23 @@ class Wish(NamedTuple):
     slope: Array  # [few]: the reward for a unit more, if no best value is in sight
 
 
+class Snapshots(NamedTuple):
+    """Where N fixed skills went, without noise, at S moments of their training."""
+
+    env_steps: Array  # [S]: taken until then
+    paths: Array  # [S, N, points, 2]: on the plane
+    ends: Array  # [S, N, features]
+
+
 class Discovered(NamedTuple):
     """What discovery hands to a meta-learner."""
 
     tasks: TaskFamily
-    skills: Any = None  # a pytree that maps (task, obs, noise) to choices
+    skills: Any = None  # a pytree that maps (skill, obs, noise) to choices
     experience: Episodes | None = None
-    experience_skills: Array = None  # [episodes, task size]: the skill behind each episode
+    experience_skills: Array = None  # [episodes, skill size]: the skill behind each episode
     plane: Array = None  # [2]: the observations on which to draw the experience
+    snapshots: Snapshots | None = None
 
 
 class Learner(Protocol[State]):

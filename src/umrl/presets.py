@@ -6,24 +6,30 @@ from typing import Any
 from umrl.errors import UmrlError
 from umrl.settings import GROUPS, Settings, merge, validate
 
-# Environment steps for (discovery, meta-training). "other" is any environment that is not built in.
-BUDGETS = {
-    "smoke": {"other": (10_000, 20_000)},
-    "standard": {
-        "point": (300_000, 600_000),
-        "cheetah": (2_400_000, 8_000_000),
-        "ant": (2_400_000, 8_000_000),
-        "other": (400_000, 4_000_000),
-    },
-    "paper": {"point": (50_000, 51_000_000), "other": (10_000_000, 67_200_000)},
+# Environment steps by method and environment. "other" is any environment that is not listed.
+# They are all that slow and infer take from an environment's name.
+Budgets = dict[str, dict[str, int]]
+DADS = ("dads", "off-dads", "sumr")
+DADS_BUDGET = {"point": 300_000, "cheetah": 1_500_000, "ant": 1_500_000, "other": 600_000}
+STANDARD_BUDGETS: Budgets = {
+    "slow": {"point": 400_000, "cheetah": 3_500_000, "ant": 11_000_000, "other": 1_500_000},
+    "discovery": {"point": 300_000, "cheetah": 2_400_000, "ant": 2_400_000, "other": 400_000},
+    "dads": DADS_BUDGET,
+    "off-dads": DADS_BUDGET,
+    "sumr": DADS_BUDGET,
+    "infer": {"point": 700_000, "cheetah": 4_000_000, "ant": 7_000_000, "other": 1_000_000},
+    "maml": {"point": 600_000, "cheetah": 8_000_000, "ant": 8_000_000, "other": 4_000_000},
+    "pearl": {"point": 700_000, "cheetah": 1_500_000, "ant": 1_500_000, "other": 600_000},
 }
-# For slow and infer, outside `smoke`. They are all that these two take from an environment's name.
-PPO_BUDGETS = {
-    "point": (400_000, 700_000),
-    "cheetah": (3_500_000, 4_000_000),
-    "ant": (11_000_000, 7_000_000),
-    "other": (1_500_000, 1_000_000),
+PAPER_BUDGETS: Budgets = STANDARD_BUDGETS | {
+    "discovery": {"point": 50_000, "other": 10_000_000},
+    "dads": {"other": 20_000_000},
+    "off-dads": {"other": 5_000_000},
+    "sumr": {"other": 5_000_000},
+    "maml": {"point": 51_000_000, "other": 67_200_000},
+    "pearl": {"other": 2_700_000},
 }
+SMOKE_BUDGETS: Budgets = {"discovery": {"other": 10_000}, "meta": {"other": 20_000}}
 SIZES: dict[str, dict[str, Any]] = {
     "smoke": {
         "discriminator": {"skills": 4, "width": 16},
@@ -32,6 +38,9 @@ SIZES: dict[str, dict[str, Any]] = {
         "maml": {"tasks": 4, "episodes": 4, "outer_episodes": 4, "width": 16},
         "ppo": {"steps_per_action": 800, "width": 16, "batches": 4},
         "infer": {"repertoire": 16},
+        "dads": {"width": 16, "rivals": 4},
+        "snapshots": {"skills": 4},
+        "pearl": {"width": 16, "encoder_width": 16, "tasks": 6, "trials": 4, "replay_steps": 5000},
     },
     "standard": {},
     "paper": {
@@ -46,9 +55,34 @@ SIZES: dict[str, dict[str, Any]] = {
             "replay_steps": 1_000_000,
         },
         "maml": {"width": 300, "inner_rate": 0.1, "trace_decay": 1, "outer_episodes": 20},
+        "dads": {"width": 512, "rivals": 100},
+        "pearl": {
+            "width": 300,
+            "encoder_width": 200,
+            "layers": 3,
+            "tasks": 16,
+            "batch": 256,
+            "context": 100,
+            "learning_rate": 3e-4,
+            "encoder_learning_rate": 3e-4,
+            "discount": 0.99,
+            "polyak": 0.005,
+            # The paper multiplies rewards by 5, at a temperature of 1 and a KL weight of 0.1.
+            "temperature": 1 / 5,
+            "kl_weight": 0.1 / 5**2,
+            "learn_temperature": False,
+            "decoding": 0,
+            "shaping": False,
+            "trials": 8,
+            "updates_per_step": 0.4,
+            "replay_steps": 2_700_000,
+            "recent": 100,
+            "average": 1,
+        },
     },
 }
-METRA_SAC = {"temperature": 0.01, "entropy": -0.5, "learn_temperature": True, "shaping": False}
+# For METRA and DADS, whose rewards are small and pay for moving.
+MOVING_SAC = {"temperature": 0.01, "entropy": -0.5, "learn_temperature": True, "shaping": False}
 METRA_SIZES: dict[str, dict[str, Any]] = {
     "standard": {"skills": {"width": 128, "replay_steps": 500_000}},
     "paper": {
@@ -63,15 +97,41 @@ METRA_SIZES: dict[str, dict[str, Any]] = {
         },
     },
 }
+DADS_SIZES: dict[str, dict[str, Any]] = {
+    "standard": {
+        "width": 128,
+        "discount": 0.96,
+        "episodes": 25,
+        "updates_per_step": 0.04,
+        "replay_steps": 100_000,
+        "stop_tolerance": 0.05,
+    },
+    # The paper multiplies rewards by 10.
+    "paper": {"width": 512, "batch": 256, "polyak": 0.005, "temperature": 0.1, "entropy": -1},
+}
+ON_POLICY: dict[str, dict[str, Any]] = {
+    "paper": {"skills": {"discount": 0.995, "updates_per_step": 64 / 2000}, "dads.update_every": 2},
+}
+OFF_POLICY: dict[str, dict[str, Any]] = {
+    "paper": {
+        "skills": {"episodes": 3, "updates_per_step": 64 / 500, "replay_steps": 10_000},
+        "dads.update_every": 8,
+    },
+}
 # A legged body has endless room and many poses, so DIAYN's skills must be pushed to travel.
 LEGGED = {
     "discriminator": {"blur": 4, "frozen_updates": 8000},
     "skills": {"shaping": True},
     "maml": {"tasks": 10, "outer_episodes": 15, "inner_rate": 0.1, "noise": 0.5, "max_kl": 0.02},
 }
+# With its whole range, SAC throws the ant about until it lands on its back.
+GENTLE = {"reach": 0.22, "entropy": 0}
 TUNED: dict[tuple[str, str], dict[str, Any]] = {
     ("standard", "cheetah"): LEGGED,
-    ("standard", "ant"): LEGGED,
+    ("standard", "ant"): LEGGED | {"pearl": GENTLE},
+    ("standard", "point"): {
+        "pearl": {"width": 64, "entropy": -0.5, "trials": 64, "updates_per_step": 0.012},
+    },
     ("paper", "point"): {"discriminator": {"skills": 50}, "maml": {"tasks": 50}},
 }
 # Tested on the tasks that it trains on, MAML gains from a longer fit to them.
@@ -81,19 +141,21 @@ DESIGNED_POINT = {
 }
 SMOKE_EVALUATION = {"count": 4, "episodes": 8}
 # Episodes for (`adapt`, `evaluate`) when none are asked for.
-EPISODES = {"infer": (5, 20), "maml": (100, 400)}
+EPISODES = {"infer": (5, 20), "maml": (100, 400), "pearl": (3, 8)}
+USUAL_META = {"slow": "infer", "metra": "infer"} | dict.fromkeys(DADS, "pearl")
 
 
 def resolve(env: str, given: Mapping[str, Any]) -> Settings:
     given = merge(given)
     preset, designed = str(given.get("preset", "standard")), given.get("tasks") is not None
     discover = given.get("discover", None if designed else "diayn" if preset == "paper" else "slow")
-    meta = given.get("meta", "infer" if discover in ("slow", "metra") else "maml")
+    meta = given.get("meta", USUAL_META.get(str(discover), "maml"))
 
-    def budget(uses_ppo: bool) -> tuple[int, int]:
-        table = BUDGETS.get(preset, BUDGETS["standard"])  # validation names a bad preset
-        table = PPO_BUDGETS if uses_ppo and preset != "smoke" else table
-        return table.get(env, table["other"])
+    def budget(*names: Any) -> int:
+        """Under the first of the names that the preset lists. Validation names a bad one."""
+        budgets = {"smoke": SMOKE_BUDGETS, "paper": PAPER_BUDGETS}.get(preset, STANDARD_BUDGETS)
+        steps = next(budgets[name] for name in map(str, names) if name in budgets)
+        return steps.get(env, steps["other"])
 
     defaults = {
         "env": env,
@@ -101,14 +163,21 @@ def resolve(env: str, given: Mapping[str, Any]) -> Settings:
         "meta": meta,
         # They pay on tasks like those of training, and overshoot on others.
         "maml.extra_steps": 2 if designed else 0,
-        "discovery_steps": budget(discover == "slow")[0],
-        "meta_steps": budget(meta == "infer")[1],
+        "discovery_steps": budget(discover, "discovery"),
+        "meta_steps": budget(meta, "meta", "maml"),
     }
     layers = [defaults, SIZES.get(preset, {}), TUNED.get((preset, env), {})]
     if designed and (preset, env, meta) == ("standard", "point", "maml"):
         layers.append(DESIGNED_POINT)
     if discover == "metra":
-        layers += [{"skills": METRA_SAC}, METRA_SIZES.get(preset, {})]
+        layers += [{"skills": MOVING_SAC}, METRA_SIZES.get(preset, {})]
+    if discover in DADS:
+        layers.append({"skills": MOVING_SAC | DADS_SIZES.get(preset, {})})
+        layers += [{"skills": GENTLE}] * ((preset, env) == ("standard", "ant"))
+    if discover == "dads":  # a buffer of one round
+        layers += [{"skills.replay_steps": 1}, ON_POLICY.get(preset, {})]
+    elif discover in DADS:
+        layers += [{"skills.importance_clip": 10}, OFF_POLICY.get(preset, {})]
     settings = validate(Settings, merge(*layers, given))
     if not {"discover", "tasks", "meta"} & set(given):
         _refuse_idle_groups(given, settings)

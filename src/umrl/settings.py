@@ -55,7 +55,9 @@ class DiscriminatorSettings(Group):
 
 class SacSettings(Group):
     width: Width = 64
-    """units in each of two hidden layers"""
+    """units in each hidden layer"""
+    layers: Annotated[int, Field(ge=1, le=8)] = 2
+    """hidden layers"""
     batch: Count = 256
     """transitions an update"""
     learning_rate: Positive = 1e-3
@@ -64,6 +66,8 @@ class SacSettings(Group):
     """discount per step"""
     polyak: Fraction = 0.01
     """how far the target critics move an update"""
+    reach: Fraction = 1
+    """share of each action's range that the policy uses; a strong, light body needs less"""
     temperature: Positive = 0.1
     """weight of the entropy bonus, or its first value"""
     learn_temperature: bool = True
@@ -83,6 +87,14 @@ class SkillSettings(SacSettings):
     """shape the reward by the value of standing still; it suits a large blur"""
     replay_steps: Steps = 200_000
     """size of the replay buffer, rounded up to whole rounds"""
+    importance_clip: Annotated[float, Field(ge=1, le=1e6)] = 1
+    """limit on the importance weights of DADS's dynamics loss; 1 uses none"""
+    stop_after: Annotated[int, Field(ge=0)] = 300
+    """rounds of warm-up, in which it never stops"""
+    stop_window: Annotated[int, Field(ge=2)] = 100
+    """rounds in each of the two windows of coverage that the stop compares"""
+    stop_tolerance: Annotated[float, Field(ge=0)] = 0
+    """stop when coverage grows by under this share of its gain so far; 0 never stops"""
 
 
 class MamlSettings(Group):
@@ -185,6 +197,49 @@ class InferSettings(Group):
     """trust region of that step"""
 
 
+class PearlSettings(SacSettings):
+    """PEARL"""
+
+    width: Width = 128
+    """units in each hidden layer of the actor and the critics"""
+    batch: Count = 8
+    """transitions a task in an update"""
+    discount: Annotated[float, Field(gt=0, lt=1)] = 0.95
+    """discount per step"""
+    entropy: Annotated[float, Field(ge=-5, le=0.6)] = -1
+    """the target for each action, in nats; uniform actions have 0.69"""
+    tasks: Annotated[int, Field(ge=1, le=1000)] = 32
+    """tasks an update"""
+    context: Annotated[int, Field(ge=2, le=10_000)] = 32
+    """steps from which an update infers each task"""
+    latent: Annotated[int, Field(ge=1, le=100)] = 5
+    """dimensions of the latent task"""
+    encoder_width: Width = 64
+    """units in each hidden layer of the encoder"""
+    encoder_learning_rate: Positive = 2e-3
+    """Adam's step size for the encoder"""
+    kl_weight: Annotated[float, Field(ge=0)] = 1e-3
+    """weight of the divergence from the prior, which is summed over the tasks"""
+    decoding: Annotated[float, Field(ge=0)] = 10
+    """weight of the encoder's loss for naming the task; 0 leaves it to the critics"""
+    shaping: bool = True
+    """shape the reward by the value of standing still"""
+    trials: Annotated[int, Field(ge=1, le=1000)] = 24
+    """tasks a round, each tried for three episodes"""
+    updates_per_step: Annotated[float, Field(gt=0, le=100)] = 0.05
+    """updates for each environment step"""
+    replay_steps: Steps = 600_000
+    """size of the replay buffer, rounded up to whole rounds"""
+    recent: Count = 500
+    """latest trials from which contexts are drawn"""
+    average: Count = 6
+    """rounds over which the weights of the actor and the encoder are averaged"""
+    reuse: bool = True
+    """start the buffer with discovery's experience"""
+    memory: Annotated[int, Field(ge=1, le=100)] = 10
+    """episodes in the context when adapting: the first ones, and the latest"""
+
+
 class MetraSettings(Group):
     """METRA's learned space"""
 
@@ -196,14 +251,57 @@ class MetraSettings(Group):
     """Adam's step size"""
 
 
+class DadsSettings(Group):
+    """the skill dynamics of dads, off-dads and sumr"""
+
+    dimensions: Annotated[int, Field(ge=1, le=100)] = 2
+    """of a continuous skill, which is uniform on [-1, 1] in each"""
+    discrete: Annotated[int, Field(ge=2, le=1000)] | None = None
+    """use this many discrete skills instead"""
+    rivals: Annotated[int, Field(ge=1, le=1000)] = 16
+    """continuous skills that the reward compares a step with"""
+    components: Annotated[int, Field(ge=1, le=32)] = 4
+    """Gaussians in the mixture"""
+    width: Width = 64
+    """units in each of two hidden layers"""
+    learning_rate: Positive = 3e-4
+    """Adam's step size"""
+    update_every: Count = 1
+    """SAC updates for each update of the dynamics"""
+    tasks: Literal["dynamics", "discriminator"] = "dynamics"
+    """what pays the tasks: DADS's own reward, or a discriminator fitted to its skills"""
+
+
+class SnapshotSettings(Group):
+    """the record of where DADS's skills go as they train"""
+
+    count: Annotated[int, Field(ge=1, le=50)] = 10
+    """snapshots, spread over the training"""
+    skills: Annotated[int, Field(ge=2, le=500)] = 50
+    """fixed draws from the prior, each run once in a snapshot"""
+
+
+class SumrSettings(Group):
+    """the goals that sumr takes from the snapshots"""
+
+    last_only: bool = False
+    """use the last snapshot alone"""
+    tasks: Annotated[int, Field(ge=2)] | Literal["auto"] | None = None
+    """keep this many, far apart; auto keeps those that can be told apart; unset, all"""
+
+
 # The groups of settings that each method reads.
 GROUPS = {
     "slow": ("slow", "ppo"),
     "diayn": ("discriminator", "skills"),
     "random": ("discriminator", "skills"),
     "metra": ("metra", "skills"),
+    "dads": ("dads", "snapshots", "skills", "discriminator"),
+    "off-dads": ("dads", "snapshots", "skills", "discriminator"),
+    "sumr": ("sumr", "dads", "snapshots", "skills"),
     "infer": ("infer", "ppo"),
     "maml": ("maml",),
+    "pearl": ("pearl",),
 }
 
 
@@ -212,12 +310,12 @@ class Settings(Group):
 
     env: str
     """point, cheetah, ant, a Gymnasium id, or FILE.py:FACTORY"""
-    discover: Literal["slow", "metra", "diayn", "random"] | None = None
+    discover: Literal["slow", "metra", "diayn", "random", "dads", "off-dads", "sumr"] | None = None
     """how to invent tasks; unset, slow (diayn with --preset paper)"""
     tasks: str | None = None
     """meta-train on this hand-designed family instead, such as goal or velocity:3"""
-    meta: Literal["infer", "maml"]
-    """the meta-learner; unset, infer after slow and metra, and otherwise maml"""
+    meta: Literal["infer", "maml", "pearl"]
+    """the meta-learner; unset, infer after slow and metra, pearl after DADS, otherwise maml"""
     features: tuple[str, ...] = ()
     """names of the observations that discovery sees; unset, all"""
     preset: Literal["smoke", "standard", "paper"] = "standard"
@@ -235,9 +333,13 @@ class Settings(Group):
     ppo: PpoSettings = PpoSettings()
     infer: InferSettings = InferSettings()
     metra: MetraSettings = MetraSettings()
+    dads: DadsSettings = DadsSettings()
+    snapshots: SnapshotSettings = SnapshotSettings()
+    sumr: SumrSettings = SumrSettings()
     discriminator: DiscriminatorSettings = DiscriminatorSettings()
     skills: SkillSettings = SkillSettings()
     maml: MamlSettings = MamlSettings()
+    pearl: PearlSettings = PearlSettings()
 
     @model_validator(mode="after")
     def _has_one_source_of_tasks(self) -> Self:
@@ -245,6 +347,8 @@ class Settings(Group):
             raise UmrlError("training needs one source of tasks; give --discover or --tasks")
         if self.tasks is not None and self.features:
             raise UmrlError("--features restricts discovery, which --tasks skips; drop one")
+        if self.discover == "sumr" and self.dads.tasks != "dynamics":
+            raise UmrlError("sumr's tasks are goals; drop dads.tasks, or use --discover off-dads")
         return self
 
     @property
@@ -262,7 +366,7 @@ class AdaptSettings(Group):
     """adaptation"""
 
     episodes: Annotated[int, Field(ge=0, le=1_000_000)] | None = None
-    """episodes to learn from; unset, 5 for infer and 100 for maml"""
+    """episodes to learn from; unset, 5 for infer, 3 for pearl and 100 for maml"""
     seed: Seed = 0
     """seed of the exploration and of the resets"""
 
@@ -273,7 +377,7 @@ class EvaluationSettings(Group):
     count: Annotated[int, Field(ge=2, le=1000)] = 20
     """number of test tasks"""
     episodes: Annotated[int, Field(ge=1, le=100_000)] | None = None
-    """adaptation episodes a task; unset, 20 for infer and 400 for maml"""
+    """adaptation episodes a task; unset, 20 for infer, 8 for pearl and 400 for maml"""
     seed: Seed = 0
     """seed of the test tasks, apart from training's"""
     sac: bool = False
@@ -289,8 +393,11 @@ def validate(model: type[Model], values: Mapping[str, Any]) -> Model:
     except ValidationError as failure:
         problem = failure.errors()[0]
     name = ".".join(map(str, problem["loc"]))
+    names = [known for known, _ in fields(model)]
     if problem["type"] == "extra_forbidden":
-        raise unknown_setting(name, [known for known, _ in fields(model)])
+        raise unknown_setting(name, names)
+    # After a setting of several types, pydantic names the type that it tried.
+    name = next((known for known in names if name.startswith(f"{known}.")), name)
     raise UmrlError(f"setting {name} is {problem['input']!r}: {problem['msg'].lower()}")
 
 

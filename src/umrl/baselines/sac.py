@@ -44,7 +44,7 @@ class SacLearner(eqx.Module):
         )
 
     def act(self, state: SacLearnerState, obs: Array, noise: Array, step: Array | None) -> Array:
-        return sample_choice(state.sac.actor, state.normalizer(obs), noise)[0]
+        return self.settings.reach * sample_choice(state.sac.actor, state.normalizer(obs), noise)[0]
 
     @jax.jit
     def update(self, state: SacLearnerState, episodes: Episodes, rewards: Array) -> SacLearnerState:

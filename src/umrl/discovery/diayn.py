@@ -16,7 +16,7 @@ import optax
 
 from umrl.discovery.discriminator import Discriminator, make_network, sample_one_hot
 from umrl.discovery.skills import Assessment, Scales
-from umrl.interfaces import Array
+from umrl.interfaces import Array, Episodes
 from umrl.rl.networks import Mlp, Normalizer
 from umrl.rl.replay import Transitions
 from umrl.settings import DiscriminatorSettings
@@ -36,11 +36,14 @@ class Diayn:
         rate, frozen = self.settings.learning_rate, self.settings.frozen_updates
         return optax.adam(lambda updates: rate * (updates >= frozen))
 
-    def init_model(self, rng: np.random.Generator) -> Mlp:
+    def init_model(self, rng: np.random.Generator, obs_size: int) -> Mlp:
         return make_network(rng, self.features, self.settings)
 
     def sample_skills(self, rng: np.random.Generator, count: int) -> Array:
         return sample_one_hot(rng, count, self.skill_size)
+
+    def rescale(self, model: Mlp, stored: Episodes, random: bool) -> Mlp:
+        return model
 
     def assess(
         self, model: Mlp, scales: Scales, batch: Transitions, skills: Array, key: Array

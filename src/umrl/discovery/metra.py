@@ -62,12 +62,15 @@ class Metra:
     def optimizer(self) -> optax.GradientTransformation:
         return optax.adam(self.settings.learning_rate)
 
-    def init_model(self, rng: np.random.Generator) -> MetraModel:
+    def init_model(self, rng: np.random.Generator, obs_size: int) -> MetraModel:
         network = make_mlp(rng, len(self.features), self.settings.width, self.skill_size)
         return MetraModel(network, np.asarray(np.log(FIRST_MULTIPLIER), np.float32))
 
     def sample_skills(self, rng: np.random.Generator, count: int) -> Array:
         return _unit_vectors(rng, count, self.skill_size)
+
+    def rescale(self, model: MetraModel, stored: Episodes, random: bool) -> MetraModel:
+        return model
 
     def assess(
         self, model: MetraModel, scales: Scales, batch: Transitions, skills: Array, key: Array

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
-from umrl.discovery.coverage import Grid, coverage, fit_grid
+from umrl.discovery.coverage import NOTHING_MOVES, Grid, coverage, fit_grid
 from umrl.discovery.measures import Calibration, Measures, calibrate, measure
 from umrl.discovery.targets import Targets
 from umrl.envs.rollout import Env, tally
@@ -88,10 +88,7 @@ class SlowDiscovery:
         if not calibration.usable.any():
             if cost["unstable"] == cost["episodes"]:  # which the caller reports
                 return state, cost
-            raise UmrlError(
-                "random actions change none of the observations that discovery sees, so there is "
-                "nothing to practise; check --features, and that the environment applies actions"
-            )
+            raise UmrlError(NOTHING_MOVES)
         no_tasks = np.zeros((len(random.valid), self.ppo.legs, 4 * self.spec.obs_size))
         measures, grid = measure(random, no_tasks), fit_grid(random, self.features)
         family = fit_targets(calibration, measures, self.settings)

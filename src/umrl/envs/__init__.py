@@ -13,22 +13,26 @@ BUILT_IN = ("point", *BODIES)
 EnvSource = str | Callable[[], Any]
 
 
-def make_env(source: EnvSource, sim: SimSettings, *, own_reward: bool = False) -> Env:
+def make_env(
+    source: EnvSource, sim: SimSettings, *, own_reward: bool = False, extras: tuple[str, ...] = ()
+) -> Env:
     """`own_reward` opens the channel for the environment's reward, as the extra "reward".
 
-    Training never opens it.
+    Training never opens it. `extras` names others to measure: ant has "contact".
     """
     if own_reward and source in BUILT_IN:
         raise UmrlError(f"{source} has no reward of its own; give a function or a task family")
     if sim.integrator and source not in BODIES:
         raise UmrlError("sim.integrator applies to cheetah and ant only; leave it unset")
+    if extras and source != "ant":
+        raise UmrlError("these tasks read contact forces, which need the built-in ant; drop --env")
     if source == "point":
         return Point(sim.horizon or 100)
     # Imported here, so that each kind of environment costs start-up time only when it is used.
     if source in BODIES:
         from umrl.envs.bodies import make_body
 
-        return make_body(str(source), sim)
+        return make_body(str(source), sim, contact="contact" in extras)
     from umrl.envs.gym import GymEnv
 
     return GymEnv(source, sim.horizon, own_reward)

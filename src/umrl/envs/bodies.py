@@ -1,6 +1,7 @@
 """The built-in `cheetah` and `ant`: Gymnasium's models, reset noise and control rate."""
 
 from importlib.resources import files
+from typing import Any
 
 import mujoco
 
@@ -14,11 +15,22 @@ INTEGRATORS = {
 }
 
 
-def make_body(name: str, sim: SimSettings) -> MujocoEnv:
+def make_body(name: str, sim: SimSettings, contact: bool = False) -> MujocoEnv:
     path = files("gymnasium") / "envs" / "mujoco" / "assets" / FILES[name]
     with silenced():
-        model = mujoco.MjModel.from_xml_path(str(path))
+        model = (_with_force_sensor if contact else mujoco.MjModel.from_xml_path)(str(path))
     # Ant's file asks for RK4, which evaluates the dynamics four times a substep.
     if integrator := sim.integrator or ("implicitfast" if name == "ant" else None):
         model.opt.integrator = INTEGRATORS[integrator]
-    return MujocoEnv(model, substeps=5, reset_noise=0.1, horizon=sim.horizon or 200)
+    return MujocoEnv(
+        model, substeps=5, reset_noise=0.1, horizon=sim.horizon or 200, contact=contact
+    )
+
+
+def _with_force_sensor(path: str) -> Any:
+    """MuJoCo works out the forces on bodies only if a sensor needs them."""
+    body = mujoco.MjSpec.from_file(path)
+    body.body("torso").add_site(name="probe")
+    kind, site = mujoco.mjtSensor.mjSENS_FORCE, mujoco.mjtObj.mjOBJ_SITE
+    body.add_sensor(type=kind, objtype=site, objname="probe")
+    return body.compile()

@@ -55,11 +55,17 @@ def observation_names(model: Any) -> tuple[str, ...]:
 
 
 class MujocoEnv:
-    """Observes qpos then qvel, and never ends early unless the simulation blows up."""
+    """Observes qpos then qvel, and never ends early unless the simulation blows up.
+
+    With `contact`, that extra is the sum of the squared contact forces, each clipped to 1.
+    """
 
     max_parallel = 8192
 
-    def __init__(self, model: Any, substeps: int, reset_noise: float, horizon: int) -> None:
+    def __init__(
+        self, model: Any, substeps: int, reset_noise: float, horizon: int, contact: bool = False
+    ) -> None:
+        self.contact = contact
         self.model, self.substeps, self.reset_noise = model, substeps, reset_noise
         low, high = model.actuator_ctrlrange.T.tolist()
         self.spec = EnvSpec(observation_names(model), tuple(low), tuple(high), horizon)
@@ -74,6 +80,7 @@ class MujocoEnv:
         self._qpos, self._qvel, self._ctrl = map(batch.bind, ("qpos", "qvel", "ctrl"))
         self._qpos += self.reset_noise * rng.uniform(-1, 1, self._qpos.shape)
         self._qvel += self.reset_noise * rng.standard_normal(self._qvel.shape)
+        self._forces = batch.bind("cfrc_ext") if self.contact else None
         self._never = np.zeros(count, bool)
         return self._observe()
 
@@ -85,7 +92,10 @@ class MujocoEnv:
         # MuJoCo restarts a simulation that blows up, with finite values: only its counters show
         # it. It checks before each substep, so a blow-up in the last one shows in the state.
         unstable = self.batch.warning[:, :, 1].any(1) | ~(np.abs(obs) < mujoco.mjMAXVAL).all(1)
-        return Step(obs, self._never, self._never, unstable, {})
+        extras = {}
+        if self._forces is not None:
+            extras["contact"] = (self._forces.clip(-1, 1) ** 2).sum((1, 2), np.float32)
+        return Step(obs, self._never, self._never, unstable, extras)
 
     def _observe(self) -> np.ndarray:
         return np.concatenate([self._qpos, self._qvel], axis=1)

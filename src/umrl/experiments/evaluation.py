@@ -1,7 +1,7 @@
 """`evaluate`: a learner beside the controls, on the same unseen tasks."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -18,10 +18,12 @@ from umrl.errors import UmrlError
 from umrl.experiments.adaptation import Curve, Labeller, adapt_batch
 from umrl.experiments.learner import TrainedLearner, load
 from umrl.experiments.progress import bar
+from umrl.experiments.stages import total
 from umrl.experiments.statistics import mean_interval
 from umrl.experiments.survey import best_episodes, thin
-from umrl.interfaces import MAX_VALUES, Learner
+from umrl.interfaces import MAX_VALUES, Learner, extras_of
 from umrl.presets import EPISODES, SMOKE_EVALUATION
+from umrl.runs.files import read_tree
 from umrl.seeding import stream
 from umrl.settings import EvaluationSettings, merge, validate
 from umrl.tasks.designed import FAMILIES, Designed, Goal, make_family
@@ -75,7 +77,7 @@ def evaluate(
     episodes = asked.episodes or EPISODES[settings.meta][1]
     name = tasks or settings.tasks or next(iter(FAMILIES.get(settings.env, [None])))
     family = make_family(settings.env, name) if name else None
-    simulator = learner.run.simulator(env, own_reward=family is None)
+    simulator = learner.run.simulator(env, own_reward=family is None, extras=extras_of(family))
     batch = learner.core.episodes_per_update
     simulator.spec.check_size(
         max(asked.count, TUNING_TASKS) * max(batch, settings.maml.episodes), "count"
@@ -109,6 +111,7 @@ def evaluate(
         "scratch_rates": list(controls.scratch_rates.values()),
         "scratch_tuning_steps": controls.tuning_steps,
         "methods": [_score(title, curves, ours, test) for title, curves in methods.items()],
+        "milestones": _milestones(learner, ours, test, headline[0]),
         "pictures": _pictures(learner, ours, test),
     }
     suffix = "_sac" * asked.sac
@@ -188,6 +191,7 @@ def _score(title: str, curves: dict[int, Curve], ours: Curve, test: Bench) -> di
         "returns": [values.tolist() for values in returns.values()],
         "mean": [mean_interval(values) for values in returns.values()],
         "lead": [mean_interval(ours.after[mark] - values) for mark, values in returns.items()],
+        "length": [float(curve.shown[mark].lengths.mean()) for mark, curve in curves.items()],
         "env_steps": curves[max(curves)].env_steps,
         "unstable": curves[max(curves)].unstable,
     }
@@ -197,6 +201,23 @@ def _score(title: str, curves: dict[int, Curve], ours: Curve, test: Bench) -> di
         score["distance"] = distances.mean(1).tolist()
         score["success"] = (distances < test.family.success_radius).mean(1).tolist()
     return score
+
+
+def _milestones(learner: TrainedLearner, ours: Curve, test: Bench, mark: int) -> dict[str, Any]:
+    """The return after `mark` episodes, from the learners kept on the way and from the last."""
+    stage, history, returns = learner.run.folder.meta, learner.history, {}
+    kept = stage.milestones()
+    with bar("earlier learners", len(kept), test.progress) as show:
+        for rounds in kept:
+            earlier = read_tree(stage.milestone(rounds), {"learner": learner.core})["learner"]
+            returns[rounds] = replace(test, progress=False).run("", earlier, [mark]).after[mark]
+            show(len(returns), f"return {returns[rounds].mean():.1f}")
+    returns[len(history)] = ours.after[mark]
+    return {
+        "episodes": mark,
+        "meta_steps": [total(history[:rounds]) for rounds in returns],
+        "mean": [mean_interval(values) for values in returns.values()],
+    }
 
 
 def _pictures(learner: TrainedLearner, ours: Curve, test: Bench) -> dict[str, Any]:

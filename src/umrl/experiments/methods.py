@@ -3,22 +3,29 @@
 import math
 from typing import Any
 
+from umrl.discovery.dads import Dads
 from umrl.discovery.diayn import Diayn
+from umrl.discovery.judged import Judged
 from umrl.discovery.metra import Metra
 from umrl.discovery.random import RandomDiscovery
-from umrl.discovery.skills import SkillDiscovery
+from umrl.discovery.skills import SkillDiscovery, SkillMethod
 from umrl.discovery.slow import SlowDiscovery
+from umrl.discovery.snapshots import SnapshotDiscovery
+from umrl.discovery.sumr import Sumr
 from umrl.errors import unknown
 from umrl.interfaces import Discovered, Discovery, EnvSpec, Learner, MetaTrainer
 from umrl.meta.infer import Infer
 from umrl.meta.maml import Maml, MamlLearner, init_state
+from umrl.meta.pearl import Pearl
 from umrl.meta.repertoire import SAMPLES
+from umrl.meta.trials import capacity
 from umrl.rl.practice import episodes_a_round
 from umrl.seeding import stream
 from umrl.settings import Settings
 from umrl.tasks.designed import make_family
 
 PPO_COPIES = 7  # a round holds its observations, and two inputs of three times their size
+PEARL_COPIES = 100  # an update holds each step in the layers of several networks
 
 
 def make_discovery(settings: Settings, spec: EnvSpec) -> Discovery[Any]:
@@ -33,7 +40,17 @@ def make_discovery(settings: Settings, spec: EnvSpec) -> Discovery[Any]:
         return RandomDiscovery(spec, features, settings.discriminator, settings.skills.episodes)
     if settings.discover == "metra":
         return SkillDiscovery(spec, Metra(features, settings.metra), settings.skills)
-    return SkillDiscovery(spec, Diayn(features, settings.discriminator), settings.skills)
+    if settings.discover in (None, "diayn"):
+        return SkillDiscovery(spec, Diayn(features, settings.discriminator), settings.skills)
+    method: SkillMethod = Dads(features, settings.dads)
+    if settings.dads.tasks == "discriminator":
+        classes = settings.dads.discrete or settings.discriminator.skills
+        judge = Diayn(features, settings.discriminator.model_copy(update={"skills": classes}))
+        method = Judged(method, judge)
+    trainer = SkillDiscovery(spec, method, settings.skills)
+    if settings.discover == "sumr":
+        return Sumr(trainer, settings.snapshots, settings.sumr)
+    return SnapshotDiscovery(trainer, settings.snapshots)
 
 
 def make_meta_trainer(
@@ -41,6 +58,8 @@ def make_meta_trainer(
 ) -> MetaTrainer[Any]:
     if settings.meta == "infer":
         return Infer(spec, discovered, settings.infer, settings.ppo)
+    if settings.meta == "pearl":
+        return Pearl(spec, discovered, settings.pearl)
     return Maml(spec, discovered, settings.maml)
 
 
@@ -68,6 +87,13 @@ def check_sizes(settings: Settings, spec: EnvSpec) -> None:
     if "infer" not in idle:
         samples = math.ceil(2 * SAMPLES * settings.infer.repertoire / spec.horizon)
         spec.check_size(samples, "infer.repertoire")
+    if "snapshots" not in idle:
+        spec.check_size(settings.snapshots.skills, "snapshots.skills")
+    if "pearl" not in idle:
+        pearl = settings.pearl
+        spec.check_size(capacity(spec, pearl), "pearl.replay_steps, pearl.trials")
+        steps = PEARL_COPIES * pearl.tasks * (pearl.batch + pearl.context)
+        spec.check_size(steps // spec.horizon, "pearl.tasks, pearl.batch, pearl.context")
     if "maml" not in idle:
         meta = settings.maml
         each = meta.episodes * meta.inner_steps + meta.outer_episodes

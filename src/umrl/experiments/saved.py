@@ -37,14 +37,18 @@ class SavedRun:
             self.folder.discovery.checkpoint.stat()
         return discovery.discovered(restore(discovery, self.folder.discovery, seed=0))
 
-    def simulator(self, env: EnvSource | None, own_reward: bool = False) -> Env:
+    def simulator(
+        self, env: EnvSource | None, own_reward: bool = False, extras: tuple[str, ...] = ()
+    ) -> Env:
         """A run folder is only data, so code that it names runs only if the caller names it too."""
         if env is None and ":" in self.settings.env:  # a file, a function, or a module to import
             raise UmrlError(
                 f"this run's environment is Python code ({self.settings.env}), which loading "
                 "never executes; name it again with --env, or env= in Python"
             )
-        simulator = make_env(env or self.settings.env, self.settings.sim, own_reward=own_reward)
+        simulator = make_env(
+            env or self.settings.env, self.settings.sim, own_reward=own_reward, extras=extras
+        )
         if changes := differences(asdict(self.spec), asdict(simulator.spec)):
             raise UmrlError(
                 f"the run was trained on another environment ({changes}); name that one"

@@ -9,11 +9,12 @@ from umrl.envs.rollout import Env
 from umrl.errors import UmrlError
 from umrl.experiments.progress import bar
 from umrl.interfaces import Metrics, State, Trainer
-from umrl.runs.files import read_tree
+from umrl.runs.files import read_tree, write_tree
 from umrl.runs.folder import Stage
 from umrl.seeding import stream
 
 SAVE_EVERY_SECONDS = 10.0
+MILESTONES = 4
 FIGURES = {
     "accuracy": "accuracy {accuracy:.0%}",
     "cells": "cells {cells} (random {random_cells})",
@@ -48,7 +49,10 @@ def run_stage(
     progress: bool,
     products: Callable[[State], dict[str, Any]] = lambda state: {},
 ) -> State:
-    """Resume the stage and finish it. `products` are saved beside the state."""
+    """Resume the stage and finish it. `products` are saved beside the state.
+
+    They are also kept apart after the first round, and after each share of the budget.
+    """
     history, state = stage.history(), restore(trainer, stage, seed)
     if finished(trainer, history, budget):
         if not stage.finished():  # the budget was lowered to what is already spent
@@ -64,14 +68,21 @@ def run_stage(
             row = {name: x if isinstance(x, int) else x.item() for name, x in metrics.items()}
             _check_round(row, title)
             history.append({"round": index, **row, "seconds": time.monotonic() - started})
-            spent += row["env_steps"]
+            passed, spent = MILESTONES * spent // budget, spent + row["env_steps"]
             done = spent >= budget or trainer.converged(history)
             figures = [text.format(**row) for name, text in FIGURES.items() if name in row]
             show(spent, ", ".join(figures))
+            if not done and (index == 0 or MILESTONES * spent // budget > passed):
+                _keep_milestone(stage, len(history), products(state))
             if done or time.monotonic() - last_save >= SAVE_EVERY_SECONDS:
                 stage.save({"state": state, **products(state)}, history, done)
                 last_save = time.monotonic()
     return state
+
+
+def _keep_milestone(stage: Stage, rounds: int, products: dict[str, Any]) -> None:
+    if products:
+        write_tree(stage.milestone(rounds), products, {})
 
 
 def _check_round(row: Metrics, title: str) -> None:

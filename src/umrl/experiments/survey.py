@@ -39,6 +39,9 @@ def survey(discovered: Discovered, spec: EnvSpec) -> dict[str, Any]:
         "paths": thin(best_episodes(discovered).path[..., plane]),
         "warning": "",
     }
+    if (snapshots := discovered.snapshots) is not None:
+        paths = snapshots.paths.astype(float).round(3)
+        found["snapshots"] = {"env_steps": snapshots.env_steps, "paths": paths}
     if discovered.experience_skills is None:
         return found
     experience = jax.device_get(discovered.experience)

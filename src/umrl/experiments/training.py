@@ -13,7 +13,7 @@ from umrl.experiments.methods import check_sizes, make_discovery, make_meta_trai
 from umrl.experiments.saved import SavedRun, differences
 from umrl.experiments.stages import finished, restore, run_stage, total
 from umrl.experiments.survey import survey
-from umrl.interfaces import Discovered, Discovery, EnvSpec
+from umrl.interfaces import Discovered, Discovery, EnvSpec, extras_of
 from umrl.presets import resolve
 from umrl.runs.files import write_json
 from umrl.runs.folder import RunFolder
@@ -21,7 +21,16 @@ from umrl.settings import GROUPS, Settings, flatten, merge, read_toml
 from umrl.tasks.designed import make_family
 
 # These say how long a run goes on, not which run it is.
-BUDGETS = ("preset", "discovery_steps", "meta_steps", "maml.stop_window", "maml.stop_tolerance")
+BUDGETS = (
+    "preset",
+    "discovery_steps",
+    "meta_steps",
+    "maml.stop_window",
+    "maml.stop_tolerance",
+    "skills.stop_after",
+    "skills.stop_window",
+    "skills.stop_tolerance",
+)
 DISCOVERY = {"discover", "features", "discovery_seed", "discovery_steps", "sim"}
 
 
@@ -49,11 +58,11 @@ def train(
         saved = SavedRun.open(out).settings
         given |= {"discover": saved.discover, "meta": saved.meta} if saved.discover else {}
     resolved = _inherit(source, given) if source else resolve(given["env"], given)
-    simulator = make_env(env, resolved.sim)
-    spec = simulator.spec
-    check_sizes(resolved, spec)
     # Built before anything is written, since building checks the names of tasks and features.
     family = make_family(resolved.env, resolved.tasks) if resolved.tasks is not None else None
+    simulator = make_env(env, resolved.sim, extras=extras_of(family))
+    spec = simulator.spec
+    check_sizes(resolved, spec)
     discovery = make_discovery(resolved, spec)
     if source:
         _check_source(source, resolved, spec, discovery)

@@ -16,7 +16,7 @@ from umrl.interfaces import Array, Discovered, EnvSpec, Episodes, Metrics
 from umrl.meta.inference import InferLearner
 from umrl.meta.repertoire import Repertoire
 from umrl.rl.dynamics import ADAM, BATCH, Dynamics, fit_dynamics, init_dynamics
-from umrl.rl.networks import GaussianPolicy, blank_optimizer, fit_normalizer
+from umrl.rl.networks import GaussianPolicy, blank_optimizer, blend, fit_normalizer
 from umrl.rl.noise import step_sizes
 from umrl.rl.practice import (
     Practised,
@@ -90,12 +90,7 @@ class Infer:
         episodes = jax.device_get(episodes)
         kept = jax.tree.map(lambda x: x[:steady], episodes)
         repertoire = state.repertoire.add(plans[:steady, 0], kept, rng)
-        share = max(1 / self.settings.average, 3 / (index + 3))
-        average = jax.tree.map(
-            lambda old, new: old + np.float32(share) * (np.asarray(new) - old),
-            state.average,
-            skills.ppo.policy,
-        )
+        average = blend(state.average, skills.ppo.policy, index, self.settings.average)
         dynamics = state.dynamics
         if index == 0:
             unit = step_sizes(episodes).astype(np.float32)

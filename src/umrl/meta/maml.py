@@ -16,9 +16,9 @@ from jax.tree_util import Partial
 
 from umrl.envs.rollout import Env, random_episodes, rollout, tally
 from umrl.interfaces import Array, Discovered, EnvSpec, Episodes, Metrics, TaskFamily
-from umrl.meta.stopping import has_levelled
 from umrl.rl.networks import Gaussian, GaussianPolicy, Normalizer, fit_normalizer, make_policy
 from umrl.rl.policy_gradient import Samples, batch_share, make_samples, objective
+from umrl.rl.stopping import has_levelled
 from umrl.rl.trpo import fisher_product, natural_step, surrogate, trust_region_step
 from umrl.settings import MamlSettings
 from umrl.tasks.labels import label_each, label_pool

@@ -2,6 +2,7 @@
 
 import base64
 import io
+import math
 from typing import Any
 
 import numpy as np
@@ -35,7 +36,7 @@ def _legend(figure: Figure, axes: Axes) -> None:
     )
 
 
-def _draw_paths(axes: Axes, paths: np.ndarray, names: list[str]) -> np.ndarray:
+def _draw_paths(axes: Axes, paths: np.ndarray, names: list[str], dot: int = 14) -> np.ndarray:
     """Paths [N, T, 2] on a plane, or [N, T, 1] against time. Returns their colours."""
     if len(set(names)) == 1:
         time = np.broadcast_to(np.linspace(0, 1, paths.shape[1]), paths.shape[:2])
@@ -43,7 +44,7 @@ def _draw_paths(axes: Axes, paths: np.ndarray, names: list[str]) -> np.ndarray:
     colours = colormaps["turbo"](np.linspace(0.05, 0.95, len(paths)))
     for path, colour in zip(paths, colours, strict=True):
         axes.plot(*path.T, color=colour, linewidth=1, alpha=0.8)
-    axes.scatter(paths[:, -1, 0], paths[:, -1, 1], color=colours, s=14, zorder=3)
+    axes.scatter(paths[:, -1, 0], paths[:, -1, 1], color=colours, s=dot, zorder=3)
     axes.set(xlabel=names[0], ylabel=names[1])
     return colours
 
@@ -119,12 +120,38 @@ def discovery(rows: Rows, survey: dict[str, Any] | None) -> str:
     return _data_url(figure)
 
 
+def snapshots(survey: dict[str, Any]) -> str:
+    steps, paths = survey["snapshots"]["env_steps"], np.array(survey["snapshots"]["paths"])
+    columns = min(5, len(steps))
+    rows = math.ceil(len(steps) / columns)
+    figure = Figure(figsize=(2 * columns + 0.5, 2.1 * rows + 0.3), layout="constrained")
+    panels = figure.subplots(rows, columns, squeeze=False, sharex=True, sharey=True).ravel()
+    # Sorted, so that colour follows the way that a skill goes in the end.
+    order = np.argsort(np.arctan2(*(paths[-1, :, -1] - paths[-1, :, 0]).T))
+    for axes, taken, some in zip(panels, steps, paths, strict=False):
+        _draw_paths(axes, some[order], survey["axes"], dot=5)
+        axes.set_title(f"{taken:,} steps", fontsize=10)
+        axes.label_outer()
+    for unused in panels[len(steps) :]:
+        unused.remove()
+    return _data_url(figure)
+
+
+def milestones(kept: dict[str, Any]) -> str:
+    figure, (axes,) = _panels(1, width=9.2)
+    mean, low, high = np.array(kept["mean"]).T
+    axes.plot(kept["meta_steps"], mean, color=OURS, marker="o")
+    axes.fill_between(kept["meta_steps"], low, high, color=OURS, alpha=0.12, linewidth=0)
+    axes.set(xlabel="steps of meta-training", ylabel=f"return after {kept['episodes']} episodes")
+    return _data_url(figure)
+
+
 def meta_training(rows: Rows) -> str:
     figure, (axes,) = _panels(1, width=9.2)
     if "skill_reward" in rows[0]:
         _draw_curves(axes, rows, "reward a step on the training tasks", ("skill_reward", "", OURS))
         return _data_url(figure)
-    before = ("pre_update_return", "before the inner steps", GREY)
-    after = ("post_update_return", "after them", OURS)
+    before = ("pre_update_return", "before adapting", GREY)
+    after = ("post_update_return", "after", OURS)
     _draw_curves(axes, rows, "return on the training tasks", before, after)
     return _data_url(figure)

@@ -56,3 +56,9 @@ def advantages(
     estimates = returns_to_go(jnp.where(valid, errors, 0), discount * trace_decay)
     mean, std = moments(estimates, valid)
     return jnp.where(valid & (std > 0), (estimates - mean) / std, 0)
+
+
+def value_of_ending(rewards: Array, valid: Array, discount: float, deviations: float = 1) -> Array:
+    """An invented reward's zero is arbitrary, so an ending is worth a poor reward for ever."""
+    mean, std = moments(rewards, valid)
+    return jnp.minimum(mean - deviations * std, 0) / (1 - discount)

@@ -1,7 +1,7 @@
 """Small networks that work on any leading axes. NumPy initialises them, which compiles nothing."""
 
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import equinox as eqx
 import jax
@@ -9,13 +9,13 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
-from umrl.interfaces import Array, EnvSpec, Episodes
+from umrl.interfaces import Array, EnvSpec, Episodes, State
 
 
 class Mlp(eqx.Module):
     weights: list[Array]
     biases: list[Array]
-    smooth: bool = eqx.field(static=True)  # tanh, for second derivatives; otherwise ReLU
+    smooth: bool = eqx.field(static=True)  # tanh; otherwise ReLU
 
     def __call__(self, x: Array) -> Array:
         leading = x.shape[:-1]
@@ -33,10 +33,10 @@ def make_mlp(
     *,
     smooth: bool = False,
     output_gain: float = 1.0,
+    layers: int = 2,
 ) -> Mlp:
-    """Two hidden layers."""
-    shapes = list(pairwise((inputs, width, width, outputs)))
-    gains = (1.0, 1.0, output_gain)
+    shapes = list(pairwise((inputs, *[width] * layers, outputs)))
+    gains = (*[1.0] * layers, output_gain)
     weights = [
         rng.normal(0, gain / shape[0] ** 0.5, shape).astype(np.float32)
         for gain, shape in zip(gains, shapes, strict=True)
@@ -44,10 +44,16 @@ def make_mlp(
     return Mlp(weights, [np.zeros(size, np.float32) for _, size in shapes], smooth)
 
 
-def blank_optimizer(optimizer: optax.GradientTransformation, network: Mlp) -> optax.OptState:
+def blank_optimizer(optimizer: optax.GradientTransformation, weights: Any) -> optax.OptState:
     """The first state of an optimiser that starts from zeros, as Adam does."""
-    shapes = jax.eval_shape(optimizer.init, network)
+    shapes = jax.eval_shape(optimizer.init, weights)
     return jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), shapes)
+
+
+def blend(average: State, weights: State, index: int, rounds: int) -> State:
+    """A running average over about `rounds` rounds, which soon forgets the first ones."""
+    share = np.float32(max(1 / rounds, 3 / (index + 3)))
+    return jax.tree.map(lambda old, new: old + share * (np.asarray(new) - old), average, weights)
 
 
 class Normalizer(eqx.Module):
@@ -76,7 +82,16 @@ def moments(values: Array, valid: Array) -> tuple[Array, Array]:
 
 @jax.jit
 def fit_normalizer(episodes: Episodes) -> Normalizer:
-    mean, std = moments(episodes.next_obs, episodes.valid)
+    return _standardise(episodes.next_obs, episodes.valid)
+
+
+@jax.jit
+def fit_change_normalizer(episodes: Episodes) -> Normalizer:
+    return _standardise(episodes.next_obs - episodes.obs, episodes.valid)
+
+
+def _standardise(values: Array, valid: Array) -> Normalizer:
+    mean, std = moments(values, valid)
     return Normalizer(mean, jnp.where(std > 1e-6 * (jnp.abs(mean) + 1e-2), std, 1))
 
 

@@ -15,6 +15,7 @@ from jax.tree_util import Partial
 
 from umrl.envs.rollout import Env, random_episodes, rollout
 from umrl.interfaces import Array, EnvSpec, Episodes, Metrics, Steering, TaskFamily
+from umrl.rl.advantages import value_of_ending
 from umrl.rl.networks import GaussianPolicy, Normalizer, moments
 from umrl.rl.noise import find_noise
 from umrl.rl.ppo import PpoState, Steps, init_ppo, ppo_update
@@ -152,12 +153,11 @@ def _learn(
     family, valid = skills.view.family, episodes.valid
     tasks = task_at(plans, np.arange(valid.shape[1]), valid.shape[1])
     rewards, ended = label_plans(family, plans, episodes)
-    mean, std = moments(rewards, valid)
+    mean, _ = moments(rewards, valid)
     goes_on = jnp.pad(valid[:, 1:], ((0, 0), (0, 1)))
     fell = valid & ~goes_on & episodes.terminated[:, None]
     if family.invented:
-        # Its zero is arbitrary, so an ending is worth a poor reward for ever.
-        rewards += fell * jnp.minimum(mean - std, 0) / (1 - settings.discount)
+        rewards += fell * value_of_ending(rewards, valid, settings.discount)
     steps = Steps(
         skills.view(tasks, episodes.obs),
         skills.view(tasks, episodes.next_obs),

@@ -15,6 +15,7 @@ class Transitions(NamedTuple):
     choices: Array
     next_obs: Array
     terminated: Array
+    importance: Array = 1.0  # how much likelier the choices are now than when they were made
 
 
 class Replay(NamedTuple):
@@ -22,9 +23,13 @@ class Replay(NamedTuple):
     notes: Array  # [capacity, ...]: what the owner keeps with each episode, such as its skill
     added: Array
 
+    def next_rows(self, count: int) -> Array:
+        return (self.added + jnp.arange(count)) % len(self.notes)
+
     def add(self, episodes: Episodes, notes: Array) -> "Replay":
-        rows = (self.added + jnp.arange(len(notes))) % len(self.notes)
-        old, new = (self.episodes, self.notes), (episodes._replace(extras={}), notes)
+        rows = self.next_rows(len(notes))
+        extras = {name: episodes.extras[name] for name in self.episodes.extras}
+        old, new = (self.episodes, self.notes), (episodes._replace(extras=extras), notes)
         stored = jax.tree.map(lambda ring, x: jnp.asarray(ring).at[rows].set(x), old, new)
         return Replay(stored[0], stored[1], self.added + len(notes))
 
@@ -59,17 +64,30 @@ class Replay(NamedTuple):
         return jax.lax.fori_loop(0, updates, iterate, (state, jax.tree.map(jnp.zeros_like, shapes)))
 
     def transitions(self, rows: Array, steps: Array) -> Transitions:
+        one = self.steps(rows, steps)
+        return Transitions(one.obs[:, 0], one.choices[:, 0], one.next_obs[:, 0], one.terminated)
+
+    def steps(self, rows: Array, steps: Array) -> Episodes:
+        """Each as an episode of one step, which a task can label."""
         episodes = self.episodes
         horizon = episodes.valid.shape[1]
         last = (steps + 1 == horizon) | ~episodes.valid[rows, jnp.minimum(steps + 1, horizon - 1)]
-        return Transitions(
-            episodes.path[rows, steps],
-            episodes.choices[rows, steps].clip(-1, 1),
-            episodes.path[rows, steps + 1],
+        at = rows[..., None], steps[..., None]
+        return Episodes(
+            episodes.path[at[0], at[1] + np.arange(2)],
+            episodes.choices[at].clip(-1, 1),
+            episodes.actions[at],
+            episodes.valid[at],
             episodes.terminated[rows] & last,
+            jnp.zeros(rows.shape, bool),
+            {name: values[at] for name, values in episodes.extras.items()},
         )
 
 
-def empty_replay(spec: EnvSpec, capacity: int, note_size: int) -> Replay:
+def empty_replay(
+    spec: EnvSpec, capacity: int, note_size: int, extras: tuple[str, ...] = ()
+) -> Replay:
     notes = np.zeros((capacity, note_size), np.float32)
-    return Replay(Episodes.blank(spec, capacity), notes, np.zeros((), np.int32))
+    blank = Episodes.blank(spec, capacity)
+    blank.extras.update({name: np.zeros(blank.valid.shape, np.float32) for name in extras})
+    return Replay(blank, notes, np.zeros((), np.int32))

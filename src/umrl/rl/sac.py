@@ -1,5 +1,6 @@
 """Soft actor-critic (Haarnoja et al., 2018), with twin critics and a tanh-Gaussian actor."""
 
+from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -27,8 +28,9 @@ class SacState(NamedTuple):
 def init_sac(
     rng: np.random.Generator, inputs: int, actions: int, settings: SacSettings
 ) -> SacState:
-    actor = make_mlp(rng, inputs, settings.width, 2 * actions, output_gain=0.1)
-    first, second = (make_mlp(rng, inputs + actions, settings.width, 1) for _ in range(2))
+    network = partial(make_mlp, rng, width=settings.width, layers=settings.layers)
+    actor = network(inputs=inputs, outputs=2 * actions, output_gain=0.1)
+    first, second = (network(inputs=inputs + actions, outputs=1) for _ in range(2))
     critics = (first, second)
     log_temperature = np.asarray(np.log(settings.temperature), np.float32)
     init = jax.jit(optax.adam(settings.learning_rate).init)
@@ -38,12 +40,25 @@ def init_sac(
 
 
 def sample_choice(actor: Mlp, obs: Array, noise: Array) -> tuple[Array, Array]:
-    """A choice in [-1, 1], and its log-probability."""
-    mean, log_std = jnp.split(actor(obs), 2, -1)
-    gaussian = Gaussian(mean, jnp.clip(log_std, -5, 2))
+    """A choice in [-1, 1], as a share of the settings' `reach`, and its log-probability."""
+    gaussian = _unsquashed(actor, obs)
     raw = gaussian.sample(noise)
+    return jnp.tanh(raw), _squashed_log_prob(gaussian, raw)
+
+
+def choice_log_prob(actor: Mlp, obs: Array, choices: Array) -> Array:
+    raw = jnp.arctanh(jnp.clip(choices, -1 + 1e-6, 1 - 1e-6))
+    return _squashed_log_prob(_unsquashed(actor, obs), raw)
+
+
+def _unsquashed(actor: Mlp, obs: Array) -> Gaussian:
+    mean, log_std = jnp.split(actor(obs), 2, -1)
+    return Gaussian(mean, jnp.clip(log_std, -5, 2))
+
+
+def _squashed_log_prob(gaussian: Gaussian, raw: Array) -> Array:
     log_slope = 2 * (np.log(2) - raw - jax.nn.softplus(-2 * raw))  # log(1 - tanh^2), stably
-    return jnp.tanh(raw), gaussian.log_prob(raw) - log_slope.sum(-1)
+    return gaussian.log_prob(raw) - log_slope.sum(-1)
 
 
 def values(critics: Critics, obs: Array, choices: Array) -> Array:
@@ -52,8 +67,20 @@ def values(critics: Critics, obs: Array, choices: Array) -> Array:
     return jnp.stack([critic(inputs)[..., 0] for critic in critics])
 
 
-def critic_loss(critics: Critics, batch: Transitions, targets: Array) -> Array:
-    return ((values(critics, batch.obs, batch.choices) - targets) ** 2).mean()
+def shaped_rewards(
+    rewards: Array, standing: tuple[Array, Array], terminated: Array, discount: float
+) -> Array:
+    """Shaping by the value of standing still (Ng et al., 1999), which keeps the best policy.
+
+    `standing` is what staying before, and after, each step would earn a step. The critics then
+    learn only what moving adds, without waiting for values to propagate.
+    """
+    here, there = (rate / (1 - discount) for rate in standing)
+    return rewards + discount * jnp.where(terminated, 0, there) - here
+
+
+def critic_loss(critics: Critics, obs: Array, choices: Array, targets: Array) -> Array:
+    return ((values(critics, obs, choices) - targets) ** 2).mean()
 
 
 def actor_loss(
@@ -73,13 +100,23 @@ def actor_loss(
 def sac_update(
     state: SacState, batch: Transitions, rewards: Array, key: Array, settings: SacSettings
 ) -> tuple[SacState, Metrics]:
+    return sac_update_through(state, batch, rewards, key, settings)[:2]
+
+
+def sac_update_through(
+    state: SacState, batch: Transitions, rewards: Array, key: Array, settings: SacSettings
+) -> tuple[SacState, Metrics, Array]:
+    """Also gives the gradient of the critics' loss for `batch.obs`, to train what made those."""
+    batch = batch._replace(choices=batch.choices / settings.reach)
     noise = jax.random.normal(key, (2, *batch.choices.shape))
     adam = optax.adam(settings.learning_rate)
     next_choices, next_log_prob = sample_choice(state.actor, batch.next_obs, noise[0])
     future = values(state.targets, batch.next_obs, next_choices).min(0)
     future -= jnp.exp(state.log_temperature) * next_log_prob
     targets = rewards + settings.discount * jnp.where(batch.terminated, 0, future)
-    error, gradient = jax.value_and_grad(critic_loss)(state.critics, batch, targets)
+    error, (gradient, obs_gradient) = jax.value_and_grad(critic_loss, (0, 1))(
+        state.critics, batch.obs, batch.choices, targets
+    )
     change, critic_optimizer = adam.update(gradient, state.critic_optimizer)
     critics = optax.apply_updates(state.critics, change)
 
@@ -91,4 +128,4 @@ def sac_update(
     actor, log_temperature = optax.apply_updates(params, change)
     slow = optax.incremental_update(critics, state.targets, settings.polyak)
     state = SacState(actor, critics, slow, log_temperature, actor_optimizer, critic_optimizer)
-    return state, {"critic_loss": error, "entropy": entropy}
+    return state, {"critic_loss": error, "entropy": entropy}, obs_gradient

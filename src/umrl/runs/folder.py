@@ -29,6 +29,14 @@ class Stage:
         self.checkpoint = path / "checkpoint.safetensors"
         self.metrics = path / "metrics.jsonl"
 
+    def milestone(self, rounds: int) -> Path:
+        """Where the stage's products after this many rounds are, if they were kept."""
+        return self.path / "milestones" / f"{rounds}.safetensors"
+
+    def milestones(self) -> list[int]:
+        """The rounds before the last that were kept."""
+        return [n for n in range(1, len(self.history())) if self.milestone(n).exists()]
+
     def history(self) -> list[dict[str, Any]]:
         """The rounds that the checkpoint holds."""
         if not self.checkpoint.exists():
@@ -116,7 +124,8 @@ class RunFolder:
                 shutil.copytree(self.path, partial, ignore=skip, dirs_exist_ok=True)
                 partial.rename(kept)
             derived = (*self._evaluations.glob("*.json"), self.report, self.survey)
-            for stale in (*derived, self.meta.checkpoint):
+            milestones = self.meta.path.glob("milestones/*.safetensors")
+            for stale in (*derived, *milestones, self.meta.checkpoint):
                 stale.unlink(missing_ok=True)
 
     def save_evaluation(self, name: str, evaluation: dict[str, Any]) -> None:

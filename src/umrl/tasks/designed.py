@@ -17,6 +17,7 @@ CONTROL_PERIOD = 0.05  # seconds a step, for cheetah and ant
 class Designed(eqx.Module):
     invented: ClassVar[bool] = False
     axes: ClassVar[tuple[str, ...]]  # what `outcome` measures
+    extras: ClassVar[tuple[str, ...]] = ()
 
     @abstractmethod
     def sample(self, rng: np.random.Generator, count: int) -> Array: ...
@@ -57,6 +58,16 @@ class AntGoal(Goal):
     def label(self, task: Array, episodes: Episodes) -> tuple[Array, Array]:
         distance = jnp.abs(episodes.next_obs[..., :2] - task).sum(-1)
         return _endless(-distance - 0.005 * _effort(episodes))
+
+
+class ThesisGoal(AntGoal):
+    """Beyond 4.05 m from the goal every step loses, so falling over at once can pay."""
+
+    extras = ("contact",)
+
+    def label(self, task: Array, episodes: Episodes) -> tuple[Array, Array]:
+        rewards, height = super().label(task, episodes)[0], episodes.next_obs[..., 2]
+        return rewards + 4.05 - 5e-4 * episodes.extras["contact"], (height < 0.2) | (height > 1)
 
 
 class Moving(Designed):
@@ -115,7 +126,7 @@ def _endless(rewards: Array) -> tuple[Array, Array]:
 FAMILIES: dict[str, dict[str, Designed]] = {
     "point": {"goal": PointGoal(0.5)},
     "cheetah": {"velocity": Velocity(2.0), "direction": Direction()},
-    "ant": {"goal": AntGoal(3.0), "direction": Heading()},
+    "ant": {"goal": AntGoal(3.0), "thesis-goal": ThesisGoal(3.0), "direction": Heading()},
 }
 
 
