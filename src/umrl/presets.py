@@ -7,7 +7,7 @@ from umrl.errors import UmrlError
 from umrl.settings import GROUPS, Settings, merge, validate
 
 # Environment steps by method and environment. "other" is any environment that is not listed.
-# They are all that slow and infer take from an environment's name.
+# These are all that slow and infer take from an environment's name.
 Budgets = dict[str, dict[str, int]]
 DADS = ("dads", "off-dads", "sumr")
 DADS_BUDGET = {"point": 300_000, "cheetah": 1_500_000, "ant": 1_500_000, "other": 600_000}
@@ -19,7 +19,7 @@ STANDARD_BUDGETS: Budgets = {
     "sumr": DADS_BUDGET,
     "infer": {"point": 700_000, "cheetah": 4_000_000, "ant": 7_000_000, "other": 1_000_000},
     "maml": {"point": 600_000, "cheetah": 8_000_000, "ant": 8_000_000, "other": 4_000_000},
-    "pearl": {"point": 700_000, "cheetah": 1_500_000, "ant": 1_500_000, "other": 600_000},
+    "pearl": {"point": 700_000, "cheetah": 1_500_000, "ant": 1_200_000, "other": 600_000},
 }
 PAPER_BUDGETS: Budgets = STANDARD_BUDGETS | {
     "discovery": {"point": 50_000, "other": 10_000_000},
@@ -109,14 +109,13 @@ DADS_SIZES: dict[str, dict[str, Any]] = {
     # The paper multiplies rewards by 10.
     "paper": {"width": 512, "batch": 256, "polyak": 0.005, "temperature": 0.1, "entropy": -1},
 }
-ON_POLICY: dict[str, dict[str, Any]] = {
-    "paper": {"skills": {"discount": 0.995, "updates_per_step": 64 / 2000}, "dads.update_every": 2},
+PAPER_ON_POLICY = {
+    "skills": {"discount": 0.995, "updates_per_step": 64 / 2000},
+    "dads.update_every": 2,
 }
-OFF_POLICY: dict[str, dict[str, Any]] = {
-    "paper": {
-        "skills": {"episodes": 3, "updates_per_step": 64 / 500, "replay_steps": 10_000},
-        "dads.update_every": 8,
-    },
+PAPER_OFF_POLICY = {
+    "skills": {"episodes": 3, "updates_per_step": 64 / 500, "replay_steps": 10_000},
+    "dads.update_every": 8,
 }
 # A legged body has endless room and many poses, so DIAYN's skills must be pushed to travel.
 LEGGED = {
@@ -128,7 +127,7 @@ LEGGED = {
 GENTLE = {"reach": 0.22, "entropy": 0}
 TUNED: dict[tuple[str, str], dict[str, Any]] = {
     ("standard", "cheetah"): LEGGED,
-    ("standard", "ant"): LEGGED | {"pearl": GENTLE},
+    ("standard", "ant"): LEGGED | {"pearl": GENTLE | {"context": 48}},
     ("standard", "point"): {
         "pearl": {"width": 64, "entropy": -0.5, "trials": 64, "updates_per_step": 0.012},
     },
@@ -172,18 +171,23 @@ def resolve(env: str, given: Mapping[str, Any]) -> Settings:
     if discover == "metra":
         layers += [{"skills": MOVING_SAC}, METRA_SIZES.get(preset, {})]
     if discover in DADS:
-        layers.append({"skills": MOVING_SAC | DADS_SIZES.get(preset, {})})
-        layers += [{"skills": GENTLE}] * ((preset, env) == ("standard", "ant"))
-    if discover == "dads":  # a buffer of one round
-        layers += [{"skills.replay_steps": 1}, ON_POLICY.get(preset, {})]
-    elif discover in DADS:
-        layers += [{"skills.importance_clip": 10}, OFF_POLICY.get(preset, {})]
+        layers += _dads_layers(discover == "dads", preset, env)
     settings = validate(Settings, merge(*layers, given))
     if not {"discover", "tasks", "meta"} & set(given):
         _refuse_idle_groups(given, settings)
     if settings.discovery_seed is None:
         return settings.model_copy(update={"discovery_seed": settings.seed})
     return settings
+
+
+def _dads_layers(on_policy: bool, preset: str, env: str) -> list[Mapping[str, Any]]:
+    skills = MOVING_SAC | DADS_SIZES.get(preset, {})
+    if (preset, env) == ("standard", "ant"):
+        skills |= GENTLE
+    # On-policy, the buffer holds one round.
+    skills |= {"replay_steps": 1} if on_policy else {"importance_clip": 10}
+    paper = PAPER_ON_POLICY if on_policy else PAPER_OFF_POLICY
+    return [{"skills": skills}, paper if preset == "paper" else {}]
 
 
 def _refuse_idle_groups(given: Mapping[str, Any], settings: Settings) -> None:
