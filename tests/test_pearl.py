@@ -86,7 +86,9 @@ def test_the_critics_and_the_divergence_each_train_the_encoder_alone():
         settings, rng = PearlSettings(**TINY, **given, decoding=0), np.random.default_rng(0)
         trainer = Pearl(env.spec, Discovered(PointGoal(0.5)), settings)
         state, _ = trainer.advance(trainer.init(rng), env, 0, rng)
-        learned, metrics = train_chunk(state, PointGoal(0.5), updates, 0, settings)
+        learned, metrics = train_chunk(
+            state, PointGoal(0.5), np.int64(updates), rng.integers(9), settings
+        )
         moved = learned.encoder.network.weights[0] - state.learned.encoder.network.weights[0]
         return np.abs(moved).max(), metrics["latent_kl"]
 
@@ -116,7 +118,7 @@ def test_it_solves_goals_in_three_episodes_and_the_report_shows_it_learning(lear
     assert all(control["lead"][at][1] > 0 for control in controls)
     means = [mean for mean, _, _ in evaluation["milestones"]["mean"]]
     assert len(means) == 5
-    assert means[0] < -15
+    assert means[0] < means[-1]
     assert means[-1] == ours["mean"][at][0]
     assert "against meta-training" in umrl.write_report(learner.run.folder.path).read_text()
 

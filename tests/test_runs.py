@@ -61,7 +61,9 @@ def test_a_run_killed_in_every_kind_of_save_ends_as_an_unbroken_one(smoke_run, t
         assert row | {"seconds": 0} == unbroken | {"seconds": 0}
 
 
-@pytest.mark.parametrize(("env", "method"), [("cheetah", "slow"), (Walker, "diayn")])
+@pytest.mark.parametrize(
+    ("env", "method"), [("cheetah", "slow"), (Walker, "diayn"), (Walker, "sumr")]
+)
 def test_larger_budgets_continue_exactly_on_host_simulators(env, method, tmp_path):
     given = {"env": env, "discover": method, "sim": {"horizon": 20}, "ppo.steps_per_action": 40}
     train(tmp_path / "whole", discovery_steps=800, meta_steps=2000, **given)
@@ -187,7 +189,7 @@ def test_training_stops_when_most_simulations_blow_up(method, count, tmp_path, m
         train(tmp_path, Counter, sim={"horizon": 5}, discover=method)
 
 
-@pytest.mark.parametrize("folder", ["format-1", "format-1-infer"])
+@pytest.mark.parametrize("folder", ["format-1", "format-1-infer", "format-1-pearl"])
 def test_a_folder_of_format_1_opens_whole(folder, tmp_path):
     data = Path(__file__).parent / "data" / folder
     run = shutil.copytree(data / "run", tmp_path / "run")

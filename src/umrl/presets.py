@@ -124,7 +124,9 @@ LEGGED = {
     "maml": {"tasks": 10, "outer_episodes": 15, "inner_rate": 0.1, "noise": 0.5, "max_kl": 0.02},
 }
 # With its whole range, SAC throws the ant about until it lands on its back.
-GENTLE = {"reach": 0.22, "entropy": 0}
+GENTLE = {"reach": 0.25, "entropy": 0.1}
+# A mixture can tell skills apart by how they rock on the spot. One Gaussian sees only their travel.
+DADS_ANT = {"skills": GENTLE, "dads.components": 1}
 TUNED: dict[tuple[str, str], dict[str, Any]] = {
     ("standard", "cheetah"): LEGGED,
     ("standard", "ant"): LEGGED | {"pearl": GENTLE | {"context": 48}},
@@ -182,12 +184,11 @@ def resolve(env: str, given: Mapping[str, Any]) -> Settings:
 
 def _dads_layers(on_policy: bool, preset: str, env: str) -> list[Mapping[str, Any]]:
     skills = MOVING_SAC | DADS_SIZES.get(preset, {})
-    if (preset, env) == ("standard", "ant"):
-        skills |= GENTLE
     # On-policy, the buffer holds one round.
     skills |= {"replay_steps": 1} if on_policy else {"importance_clip": 10}
-    paper = PAPER_ON_POLICY if on_policy else PAPER_OFF_POLICY
-    return [{"skills": skills}, paper if preset == "paper" else {}]
+    if preset == "paper":
+        return [{"skills": skills}, PAPER_ON_POLICY if on_policy else PAPER_OFF_POLICY]
+    return [{"skills": skills}, DADS_ANT if (preset, env) == ("standard", "ant") else {}]
 
 
 def _refuse_idle_groups(given: Mapping[str, Any], settings: Settings) -> None:

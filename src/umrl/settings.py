@@ -236,8 +236,6 @@ class PearlSettings(SacSettings):
     """rounds over which the weights of the actor and the encoder are averaged"""
     reuse: bool = True
     """start the buffer with discovery's experience"""
-    memory: Annotated[int, Field(ge=1, le=100)] = 10
-    """episodes in the context when adapting: the first ones, and the latest"""
 
 
 class MetraSettings(Group):

@@ -58,6 +58,8 @@ def run_stage(
         if not stage.finished():  # the budget was lowered to what is already spent
             stage.save({"state": state, **products(state)}, history, finished=True)
         return state
+    if not history:  # any that are there were learned on other tasks
+        stage.drop_milestones()
     spent, last_save, done = total(history), time.monotonic(), False
     with bar(title, budget, progress, spent) as show:
         while not done:

@@ -9,6 +9,7 @@ import numpy as np
 
 from umrl.interfaces import Array, EnvSpec, Episodes
 from umrl.meta.context import Context, Encoder, as_context
+from umrl.meta.trials import TRIAL
 from umrl.rl.networks import Mlp
 from umrl.rl.sac import sample_choice
 from umrl.settings import PearlSettings
@@ -39,7 +40,7 @@ class PearlLearner(eqx.Module):
     settings: PearlSettings = eqx.field(static=True)
 
     def start(self, rng: np.random.Generator) -> Posterior:
-        shape, latent = (self.settings.memory, self.spec.horizon), self.settings.latent
+        shape, latent = (TRIAL, self.spec.horizon), self.settings.latent
         blank, rewards = Episodes.blank(self.spec, shape[0]), np.zeros(shape, np.float32)
         return Posterior(
             as_context(blank, rewards, rewards),
@@ -59,8 +60,8 @@ class PearlLearner(eqx.Module):
 
     @jax.jit
     def update(self, state: Posterior, episodes: Episodes, rewards: Array) -> Posterior:
-        # The first episodes differ most, and so say most. Later ones share the last place.
-        place = jnp.minimum(state.episodes, self.settings.memory - 1)
+        # Later episodes share the last place. They are all alike, and would drown the first ones.
+        place = jnp.minimum(state.episodes, TRIAL - 1)
         new = as_context(episodes, rewards)
         context = jax.tree.map(lambda old, x: old.at[place].set(x[0]), state.context, new)
         belief, (key, draw_key) = self.encoder(context), jax.random.split(state.key)

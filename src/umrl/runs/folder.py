@@ -37,6 +37,11 @@ class Stage:
         """The rounds before the last that were kept."""
         return [n for n in range(1, len(self.history())) if self.milestone(n).exists()]
 
+    def drop_milestones(self) -> None:
+        with files.writing(self.path):
+            for stale in self.path.glob("milestones/*.safetensors"):
+                stale.unlink()
+
     def history(self) -> list[dict[str, Any]]:
         """The rounds that the checkpoint holds."""
         if not self.checkpoint.exists():
@@ -124,8 +129,7 @@ class RunFolder:
                 shutil.copytree(self.path, partial, ignore=skip, dirs_exist_ok=True)
                 partial.rename(kept)
             derived = (*self._evaluations.glob("*.json"), self.report, self.survey)
-            milestones = self.meta.path.glob("milestones/*.safetensors")
-            for stale in (*derived, *milestones, self.meta.checkpoint):
+            for stale in (*derived, self.meta.checkpoint):
                 stale.unlink(missing_ok=True)
 
     def save_evaluation(self, name: str, evaluation: dict[str, Any]) -> None:
