@@ -40,8 +40,9 @@ def spread(paths):
     sectors = np.floor(np.arctan2(y, x) / (2 * np.pi) * SECTORS).astype(int) % SECTORS
     return {
         "metres": round(float(np.hypot(x, y).mean()), 2),
-        "fewest_in_a_sector": int(np.bincount(sectors, minlength=SECTORS).min()),
         "sectors": len(set(sectors)),
+        "sectors_past_2_metres": len(set(sectors[np.hypot(x, y) > 2])),
+        "share_within_1_metre": (np.hypot(x, y) < 1).mean(),
     }
 
 

@@ -37,7 +37,7 @@ def test_run_prints_json_and_writes_a_self_contained_report(tmp_path, capsys, mo
     assert "cells" in err
     page = (tmp_path / "runs" / "point" / "report.html").read_text()
     sources = re.findall(r'(?:src|href)="([^",]*)', page)
-    assert sources == ["data:image/svg+xml;base64"] * 5
+    assert sources == ["data:image/svg+xml;base64"] * 6
 
 
 @pytest.mark.parametrize(("env", "family"), [("cheetah", "velocity:3"), ("ant", "direction")])
@@ -87,7 +87,7 @@ def test_an_environments_name_stays_text_in_the_report(run_copy):
         ("train piont --out new", "unknown environment 'piont'"),
         ("train CartPole-v1 --out new", "Discrete"),
         ("train nowhere.py:make --out new", "no file nowhere.py"),
-        ("train point --out new --discover dian", "'diayn' or 'random'"),
+        ("train point --out new --discover dian", "'off-dads' or 'sumr'"),
         ("train point --out new --preset big", "'smoke', 'standard' or 'paper'"),
         ("train point --out new --tasks velocity", "choose from: goal"),
         ("train point --out new --tasks goal --discover random", "--discover or --tasks"),
