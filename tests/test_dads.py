@@ -93,7 +93,7 @@ def test_importance_weights_are_clipped_ratios_and_weigh_only_the_loss():
     # One Gaussian at 0: changes of 1 and 2 cost 1/2 and 2.
     method = Dads((0,), DadsSettings(components=1))
     model = jax.tree.map(np.zeros_like, method.init_model(np.random.default_rng(0), 1))
-    model = model._replace(change=Normalizer.identity(1))
+    model = model._replace(change=Normalizer.identity(1), whitening=np.eye(1))
     batch = Transitions(np.zeros((2, 1)), None, np.array([[1.0], [2.0]]), None, np.array([3, 0.1]))
     loss, assessment = method.assess(model, PLAIN, batch, np.ones((2, 2)), jax.random.key(0))
     assert loss == pytest.approx((3 * 0.5 + 0.1 * 2) / 2)
