@@ -182,7 +182,7 @@ def resolve(env: str, given: Mapping[str, Any]) -> Settings:
     return settings
 
 
-def _dads_layers(on_policy: bool, preset: str, env: str) -> list[Mapping[str, Any]]:
+def _dads_layers(on_policy: bool, preset: str, env: str) -> list[dict[str, Any]]:
     skills = MOVING_SAC | DADS_SIZES.get(preset, {})
     # On-policy, the buffer holds one round.
     skills |= {"replay_steps": 1} if on_policy else {"importance_clip": 10}
