@@ -19,8 +19,9 @@ from umrl.tasks.designed import make_family
 SKILL_SIZES = {
     "skills": {"width": 256, "batch": 256, "episodes": 250, "replay_steps": 50_000},
     "skills.updates_per_step": 1e-3,
-    "discriminator": {"width": 256, "skills": 5},
-    "dads": {"width": 256, "discrete": 5},
+    "discriminator": {"width": 256, "skills": 5, "blur": 0},
+    "skills.shaping": False,
+    "dads": {"width": 256, "discrete": 5, "fan": 0},
 }
 
 
@@ -30,7 +31,7 @@ def after_a_round(trainer, env):
 
 
 def skill_update(method, updates=300):
-    """On ant's full state. Neither side weighs by importance, which qdax does not offer."""
+    """On ant's full state. What qdax does not offer is off: blur, shaping, importance weights."""
     settings = resolve("ant", {"discover": method, **SKILL_SIZES})
     env = make_env("ant", settings.sim)
     discovery = make_discovery(settings, env.spec)

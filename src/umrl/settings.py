@@ -258,6 +258,8 @@ class DadsSettings(Group):
     """use this many discrete skills instead"""
     rivals: Annotated[int, Field(ge=1, le=1000)] = 16
     """continuous skills that the reward compares a step with"""
+    fan: Annotated[float, Field(ge=0, le=100)] = 0
+    """weight of a prior that the skills fan out evenly from standing still; 0 has none"""
     components: Annotated[int, Field(ge=1, le=32)] = 4
     """Gaussians in the mixture"""
     width: Width = 64

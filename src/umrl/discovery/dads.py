@@ -63,10 +63,19 @@ class SkillDynamics(eqx.Module):
 
     def view(self, obs: Array, next_obs: Array) -> tuple[Array, Array]:
         """The network's input and its target."""
-        features = np.array(self.features)
-        state = self.normalizer(obs)[..., features] * self.model.shown
-        change = self.model.change(next_obs - obs)[..., features] @ self.model.whitening
-        return jax.lax.stop_gradient((state, change))
+        state = self.normalizer(obs)[..., np.array(self.features)] * self.model.shown
+        return jax.lax.stop_gradient((state, self._whitened(next_obs - obs)))
+
+    def fanned(self, skills: Array) -> Array:
+        """Changes that would spread the skills evenly around standing still, at variance 1."""
+        shape = skills.shape[-1], len(self.features)
+        left, _, right = np.linalg.svd(np.random.default_rng(0).normal(size=shape), False)
+        scale = np.sqrt(self.settings.discrete or 3)
+        still = self._whitened(jnp.zeros_like(self.model.change.mean))
+        return jax.lax.stop_gradient(still + scale * skills @ (left @ right).astype(np.float32))
+
+    def _whitened(self, change: Array) -> Array:
+        return self.model.change(change)[..., np.array(self.features)] @ self.model.whitening
 
     def log_density(self, state: Array, change: Array, skills: Array) -> Array:
         """Up to a constant. The leading axes of `change` broadcast against the others'."""
@@ -139,7 +148,12 @@ class Dads:
         fixed, fixed_own, rivals = jax.lax.stop_gradient((dynamics, own, rivals))
         rewards = fixed.reward(state, change, fixed_own, rivals)
         loss, nothing = -(batch.importance * own).mean(), jnp.zeros_like(rewards)
-        return loss, Assessment(rewards, (nothing, nothing), {"dynamics_loss": loss})
+        assessment = Assessment(rewards, (nothing, nothing), {"dynamics_loss": loss})
+        if self.settings.fan:
+            # Skills that stand, or share a way, are predictable too, and nothing else parts them.
+            prior = dynamics.log_density(state, dynamics.fanned(skills), skills)
+            loss -= self.settings.fan * (batch.importance * prior).mean()
+        return loss, assessment
 
     def tasks(self, model: DadsModel, scales: Scales) -> SkillDynamics:
         return SkillDynamics(model, scales.normalizer, self.features, self.settings)

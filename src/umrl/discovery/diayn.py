@@ -52,12 +52,18 @@ class Diayn:
 
         Without the prior's term no reward is positive, and ending an episode would pay.
         """
-        discriminator = self.tasks(model, scales)
-        noise = self._blur(scales) * jax.random.normal(key, batch.next_obs.shape)
-        loss = -(discriminator.log_probs(batch.next_obs + noise) * skills).sum(-1).mean()
-        log_probs = discriminator.log_probs(jnp.stack([batch.obs, batch.next_obs]))
-        before, reward = (log_probs * skills).sum(-1) + np.log(self.skill_size)
-        accuracy = (log_probs[1].argmax(-1) == skills.argmax(-1)).mean()
+        # Separate passes, so that the compiler drops the one that only shaping reads.
+        judge = self.tasks(model, scales).log_probs
+        blurred = clear = judge(batch.next_obs)
+        if self.settings.blur:
+            noise = self._blur(scales) * jax.random.normal(key, batch.next_obs.shape)
+            blurred = judge(batch.next_obs + noise)
+        loss = -(blurred * skills).sum(-1).mean()
+        before, reward = (
+            (log_probs * skills).sum(-1) + np.log(self.skill_size)
+            for log_probs in (judge(batch.obs), clear)
+        )
+        accuracy = (clear.argmax(-1) == skills.argmax(-1)).mean()
         return loss, Assessment(reward, (before, reward), {"accuracy": accuracy})
 
     def tasks(self, model: Mlp, scales: Scales) -> Discriminator:
