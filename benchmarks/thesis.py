@@ -113,7 +113,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("experiments", nargs="+", choices=EXPERIMENTS)
     parser.add_argument("--out", type=Path, required=True)
-    parser.add_argument("--seeds", type=int, nargs="+", default=[501, 502, 503])
+    parser.add_argument("--seeds", type=int, nargs="+", default=[601, 602, 603])
     arguments = parser.parse_args()
     for name in arguments.experiments:
         rows = {seed: EXPERIMENTS[name](arguments.out, seed) for seed in arguments.seeds}

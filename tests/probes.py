@@ -10,8 +10,9 @@ from safetensors.numpy import load_file
 
 from umrl.envs import make_env
 from umrl.experiments.methods import make_discovery
-from umrl.interfaces import EnvSpec, Episodes
+from umrl.interfaces import Episodes
 from umrl.presets import resolve
+from umrl.spec import EnvSpec
 
 
 class Walker(gymnasium.Env):

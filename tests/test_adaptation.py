@@ -16,8 +16,8 @@ from umrl.envs import make_env
 from umrl.experiments.adaptation import adapt_batch
 from umrl.experiments.evaluation import Bench
 from umrl.experiments.statistics import mean_interval
-from umrl.interfaces import EnvSpec
 from umrl.settings import MamlSettings, SacSettings, SimSettings
+from umrl.spec import EnvSpec
 from umrl.tasks.designed import make_family
 from umrl.tasks.labels import label_each
 

@@ -8,8 +8,8 @@ from probes import snapshot
 
 import umrl
 from umrl.cli import main
+from umrl.given import read_toml
 from umrl.presets import resolve
-from umrl.settings import read_toml
 
 
 def call(capsys, *arguments):
@@ -85,7 +85,14 @@ def test_an_environments_name_stays_text_in_the_report(run_copy):
         ("fly", "invalid choice: 'fly'"),
         ("train point", "required: --out"),
         ("train piont --out new", "unknown environment 'piont'"),
-        ("train CartPole-v1 --out new", "Discrete"),
+        ("train robot.xml --out new", "no file robot.xml"),
+        ("train Pendulum-v1 --out new --sim.kwargs gravity=1", "unexpected keyword"),
+        ("train Pendulum-v1 --out new --sim.kwargs g", "takes NAME=VALUE"),
+        ("train Pendulum-v1 --out new --sim.keyframe home", "MJCF files only"),
+        ("train point --out new --meta bad.py:nan", "it must take"),
+        ("adapt run --out new --recorded bad.py", "cannot read bad.py"),
+        ("export run --out new.onnx", "give the --out folder of umrl adapt"),
+        ("video run --out new.gif", "end its name in .mp4"),
         ("train nowhere.py:make --out new", "no file nowhere.py"),
         ("train point --out new --discover dian", "'off-dads' or 'sumr'"),
         ("train point --out new --preset big", "'smoke', 'standard' or 'paper'"),

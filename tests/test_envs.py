@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import mujoco
 import numpy as np
 import pytest
-from gymnasium.spaces import Box, Dict, Discrete, Tuple
+from gymnasium.spaces import Box, Dict, Discrete, MultiDiscrete, Text, Tuple
 from hypothesis import given
 from hypothesis import strategies as st
 from jax.tree_util import Partial
@@ -17,8 +17,8 @@ from umrl import UmrlError
 from umrl.envs import make_env
 from umrl.envs.physics import MujocoEnv
 from umrl.envs.rollout import random_episodes, rollout, tally
-from umrl.interfaces import EnvSpec
 from umrl.settings import SimSettings
+from umrl.spec import EnvSpec
 
 
 def rng(seed=0):
@@ -158,12 +158,13 @@ def test_the_own_reward_travels_only_when_its_channel_is_opened():
 @pytest.mark.parametrize(
     ("attribute", "space", "message"),
     [
-        ("action_space", Discrete(2), "action space is Discrete.*Box"),
+        ("action_space", MultiDiscrete([2, 2]), "action space is MultiDiscrete.*Box"),
         ("action_space", Box(-np.inf, np.inf, (1,)), "finite"),
-        ("observation_space", Dict({"a": Box(0, 1)}), "observation space is Dict"),
-        ("observation_space", Tuple([Box(0, 1)]), "observation space is Tuple"),
-        ("observation_space", Discrete(3), "observation space is Discrete"),
-        ("observation_space", Box(0, 255, (64, 64, 3), np.uint8), "not an image"),
+        ("action_space", Box(0, 1, (101,)), "101 values, and umrl takes 1 to 100"),
+        ("observation_space", Tuple([Text(3)]), r"observation\[0\] is a Text space"),
+        ("observation_space", Discrete(10**9), "takes 1 to 1,000"),
+        ("observation_space", Box(0, 255, (8, 8, 3), np.uint8), "looks like an image"),
+        ("observation_space", Dict(eye=Box(0, 1, (64, 64))), "'eye'.*looks like an image"),
     ],
 )
 def test_other_spaces_are_refused_before_sampling(attribute, space, message):

@@ -1,15 +1,13 @@
-from operator import itemgetter
-
 import jax
 import numpy as np
 import pytest
-from probes import Dial, episodes_of
+from probes import Dial
 
 import umrl
-from umrl.meta.memory import Memory
-from umrl.meta.regression import design
+from umrl.meta.formula import as_formula
 from umrl.meta.reward_model import RewardModel
 from umrl.meta.terms import HAVE_A_RADIUS, PEAKS, Term
+from umrl.rl.imagination import lambda_returns
 
 
 @pytest.fixture(scope="module")
@@ -53,26 +51,24 @@ def test_a_rehearsal_that_fails_in_the_real_episode_is_not_kept(dial_learner):
     assert not np.array_equal(agent.act([0, 0, 0]), kept)
 
 
-@pytest.mark.parametrize(("redrawn", "luck"), [(True, 20), (False, 0)])
-def test_only_what_is_drawn_for_each_episode_counts_as_luck(redrawn, luck):
-    spec, episodes, _ = episodes_of([10, 10], 10)
-    episodes = jax.tree.map(np.array, episodes)
-    episodes.path[..., 1] = [[1], [1 + redrawn]]
-    memory = Memory.blank(spec)
-    for row, reward in enumerate([-1, -5]):
-        memory = memory.add(jax.tree.map(itemgetter(row), episodes), np.full(10, reward))
-    assert memory.luck(10) == luck
-
-
 @pytest.mark.parametrize("shape", ["slope", *PEAKS])
-def test_compiled_code_climbs_the_formula_that_was_fitted(shape):
-    steps = np.random.default_rng(0).normal(size=(5, 5))
+@pytest.mark.parametrize("early", [False, True])
+def test_compiled_code_climbs_the_formula_that_was_fitted(shape, early):
+    steps, gaps = np.random.default_rng(0).normal(size=(5, 5)), np.array([[0, 1]])
     peak = np.array([0.3, -0.2, 0.4][: 2 + (shape in HAVE_A_RADIUS)])
-    terms = [Term(shape, [3, 1], np.array([0.1, 0.2]), np.float64(2), peak)]
-    weights = np.array([50, -1, 4, 2])[: design(terms, steps).shape[1]]
-    model = RewardModel(terms, weights, None, 1, True)
-    slope = jax.grad(lambda x: model.traceable().predict(x).sum())
+    terms = [Term(shape, [4, 1], np.array([0.1, 0.2]), np.float64(2), peak)]
+    weights = np.array([50, -1, 4, 2])[: 3 + (shape == "slope")]
+    model = RewardModel(terms, weights, None, 1, True, gaps, early=early)
+    formula = as_formula(model, zero=40, unit=4)
+    np.testing.assert_allclose(40 + 4 * formula(steps), model.predict(steps), atol=1e-4)
+    slope = jax.grad(lambda x: formula(x).sum())
     nudged = [model.predict(steps + 1e-6 * way) - model.predict(steps) for way in np.eye(5)]
     np.testing.assert_allclose(4 * slope(steps), np.transpose(nudged) / 1e-6, atol=1e-3)
-    steps[:, [3, 1]] = terms[0].origin + 2 * peak[:2]
-    assert np.isfinite(slope(steps)).all()
+    at_the_peak = np.float32([[1.5, 0.2 + 2 * peak[1], 0, 0, 0]])
+    at_the_peak[0, 0] = at_the_peak[0, 1] + 0.1 + 2 * peak[0]
+    assert np.isfinite(slope(at_the_peak)).all()
+
+
+def test_lambda_returns_match_a_worked_case():
+    returns = lambda_returns(*np.float32([[1, 2, 3], [0.5, 0, 0.5], [10, 20, 30]]))
+    np.testing.assert_allclose(returns, [1 + 0.5 * (0.05 * 10 + 0.95 * 2), 2, 18], rtol=1e-6)

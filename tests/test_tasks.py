@@ -9,8 +9,9 @@ from probes import episodes_of
 from umrl import UmrlError
 from umrl.envs import make_env
 from umrl.envs.rollout import random_episodes
-from umrl.interfaces import EnvSpec, Episodes
+from umrl.interfaces import Episodes
 from umrl.settings import SimSettings
+from umrl.spec import EnvSpec
 from umrl.tasks.designed import make_family
 from umrl.tasks.labels import cut, label_each, label_pool
 from umrl.tasks.user import UserTask

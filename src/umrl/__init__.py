@@ -7,8 +7,11 @@ from umrl.errors import UmrlError, UmrlWarning
 
 if TYPE_CHECKING:
     from umrl.experiments.agent import Agent
+    from umrl.experiments.checkup import check
     from umrl.experiments.evaluation import evaluate
+    from umrl.experiments.film import video
     from umrl.experiments.learner import TrainedLearner, load
+    from umrl.experiments.onnx_file import export
     from umrl.experiments.policy import Policy, Result, load_result
     from umrl.experiments.training import train
     from umrl.report.page import write_report
@@ -19,10 +22,13 @@ _HOMES = {
     "Policy": "experiments.policy",
     "Result": "experiments.policy",
     "TrainedLearner": "experiments.learner",
+    "check": "experiments.checkup",
     "evaluate": "experiments.evaluation",
+    "export": "experiments.onnx_file",
     "load": "experiments.learner",
     "load_result": "experiments.policy",
     "train": "experiments.training",
+    "video": "experiments.film",
     "write_report": "report.page",
 }
 __all__ = [
@@ -32,10 +38,13 @@ __all__ = [
     "TrainedLearner",
     "UmrlError",
     "UmrlWarning",
+    "check",
     "evaluate",
+    "export",
     "load",
     "load_result",
     "train",
+    "video",
     "write_report",
 ]
 

@@ -11,7 +11,9 @@ from typing import Any
 import umrl
 from umrl.errors import UmrlError
 from umrl.flags import parse
-from umrl.settings import EvaluationSettings, merge, validate
+from umrl.given import merge, validate
+from umrl.settings import EvaluationSettings
+from umrl.tables import check_table, evaluation_table
 
 Output = tuple[dict[str, Any], str]  # for scripts, and for people
 
@@ -21,14 +23,19 @@ def run(env: str, out: str | None, **given: Any) -> Output:
     test = given.pop("test", {})
     validate(EvaluationSettings, test)  # before the minutes of training
     out = out or str(Path("runs", re.sub(r"[^\w.]+", "-", Path(env).name)))
-    trained, training_text = train(env, out, **given)
-    evaluation, table = evaluate(out, env=env, **test)
+    learner = umrl.train(env, out=out, **given)
+    trained, training_text = _trained(learner, out)
+    evaluation, table = evaluate(out, env=learner.env, code=learner.run.code, **test)
     page, page_text = report(out)
     return trained | page | {"evaluation": evaluation}, f"{training_text}\n\n{table}\n\n{page_text}"
 
 
 def train(env: str, out: str, **given: Any) -> Output:
-    summary = umrl.train(env, out=out, **given).summary()
+    return _trained(umrl.train(env, out=out, **given), out)
+
+
+def _trained(learner: "umrl.TrainedLearner", out: str) -> Output:
+    summary = learner.summary()
     return summary, (
         f"Trained {summary['method']} in {out}: {summary['discovery_steps']:,} steps of "
         f"discovery, {summary['meta_steps']:,} of meta-training."
@@ -36,25 +43,36 @@ def train(env: str, out: str, **given: Any) -> Output:
 
 
 def adapt(
-    path: str, env: str | None, out: str, zero_shot: bool, ends: str | None, **given: Any
+    path: str,
+    env: str | None,
+    code: list[str],
+    reward: str,
+    recorded: str | None,
+    zero_shot: bool,
+    ends: str | None,
+    **given: Any,
 ) -> Output:
-    if zero_shot and (ends or "episodes" in given):
-        raise UmrlError("--zero-shot takes no episodes to count or end; drop --episodes and --ends")
-    learner = umrl.load(path, env)
-    if zero_shot:
-        result = learner.zero_shot(out=out, **given)
+    if zero_shot and recorded:
+        raise UmrlError("--zero-shot needs a function; give --reward in place of --recorded")
+    if (zero_shot or recorded) and (ends or "episodes" in given):
+        mode = "--zero-shot" if zero_shot else "--recorded"
+        raise UmrlError(f"{mode} takes no episodes to count or end; drop --episodes and --ends")
+    learner = umrl.load(path, env, code)
+    if recorded:
+        result = learner.study(recorded, **given)
+    elif zero_shot:
+        result = learner.zero_shot(reward, **given)
     else:
-        result = learner.adapt(out=out, ends=ends, progress=True, **given)
-    return result.summary(), (
-        f"After {len(result.returns)} episodes the policy returns {result.policy_return:.2f}. "
-        f"Saved in {out}."
-    )
+        result = learner.adapt(reward, ends=ends, progress=True, **given)
+    outcome = "is untested" if recorded else f"returns {result.policy_return:.2f}"
+    text = f"After {len(result.returns)} episodes the policy {outcome}. Saved in {given['out']}."
+    return result.summary(), text
 
 
 def evaluate(path: str, **given: Any) -> Output:
     evaluation = umrl.evaluate(path, **given)
     del evaluation["pictures"]
-    return evaluation, _table(evaluation)
+    return evaluation, evaluation_table(evaluation)
 
 
 def report(path: str) -> Output:
@@ -62,17 +80,21 @@ def report(path: str) -> Output:
     return {"report": str(page)}, f"Report: {page}"
 
 
-def _table(evaluation: dict[str, Any]) -> str:
-    count, marks = evaluation["settings"]["count"], evaluation["marks"]
-    shown = [marks.index(n) for n in (0, *evaluation["headline"])]
-    lines = [
-        f"Mean return on {count} test tasks ({evaluation['family']}), with 95% intervals",
-        f"{'episodes':<20}" + "".join(f"{marks[i]:>19}" for i in shown),
-    ]
-    for method in evaluation["methods"]:
-        cells = [f"{m:.1f} +- {high - m:.1f}" for m, _, high in (method["mean"][i] for i in shown)]
-        lines.append(f"{method['name']:<20}" + "".join(f"{cell:>19}" for cell in cells))
-    return "\n".join(lines)
+def check(env: str, **given: Any) -> Output:
+    found = umrl.check(env, **given)
+    return found, check_table(found)
+
+
+def video(path: str, out: str, **given: Any) -> Output:
+    return {"video": str(umrl.video(path, out, **given))}, f"Video: {out}"
+
+
+def export(path: str, out: str, code: list[str]) -> Output:
+    found = umrl.export(path, out, code)
+    return (
+        found,
+        f"Wrote {out}. Its actions are within {found['largest_error']:.1g} of the policy's.",
+    )
 
 
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
@@ -80,7 +102,9 @@ def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
 
 
 def main(argv: list[str] | None = None) -> int:
-    commands: dict[str, Any] = {f.__name__: f for f in (run, train, adapt, evaluate, report)}
+    commands: dict[str, Any] = {
+        f.__name__: f for f in (run, check, train, adapt, evaluate, report, video, export)
+    }
     try:
         arguments = parse(argv)
         command, as_json = commands[arguments.pop("command")], arguments.pop("json")

@@ -1,6 +1,7 @@
 """How umrl tells the user of a problem."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 
 class UmrlError(Exception):
@@ -16,6 +17,16 @@ class UmrlWarning(UserWarning):
 
 def unknown(kind: str, name: object, choices: Iterable[str]) -> UmrlError:
     return UmrlError(f"unknown {kind} {name!r}; choose from: {', '.join(choices)}")
+
+
+@contextmanager
+def needs_extra(extra: str) -> Iterator[None]:
+    try:
+        yield
+    except ImportError as error:
+        raise UmrlError(
+            f'{error}; install umrl with its extra: pip install "umrl[{extra}]"'
+        ) from error
 
 
 def describe(error: BaseException) -> str:

@@ -1,63 +1,18 @@
 """What the stages hand each other.
 
 Shapes: T steps, O observations, A actions, K tasks, E episodes a task.
-
-A *choice* is a policy's output, in units where [-1, 1] spans each actuator's range. An *action*
-is what was applied: the choice, clipped and scaled to the actuator's own units.
+`spec.py` says how a choice differs from an action.
 """
 
-from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, NamedTuple, Protocol, TypeVar, runtime_checkable
 
 import numpy as np
 
-from umrl.errors import UmrlError
+from umrl.spec import EnvSpec
 
 Array = Any  # NumPy on the host, JAX inside compiled code
 Metrics = dict[str, Any]
 State = TypeVar("State")
-MAX_VALUES = 250_000_000  # in one batch of episodes or one replay buffer: 1 GB
-
-
-@dataclass(frozen=True)
-class EnvSpec:
-    """All that a policy needs to know of an environment."""
-
-    obs_names: tuple[str, ...]
-    action_low: tuple[float, ...]
-    action_high: tuple[float, ...]
-    horizon: int
-
-    @property
-    def obs_size(self) -> int:
-        return len(self.obs_names)
-
-    @property
-    def action_size(self) -> int:
-        return len(self.action_low)
-
-    def check_size(self, episodes: int, what: str) -> None:
-        """Refuse, before allocating, to hold too many episodes at once."""
-        values = episodes * self.horizon * (self.obs_size + 2 * self.action_size)
-        if values > MAX_VALUES:
-            raise UmrlError(
-                f"{episodes:,} episodes of {self.horizon} steps hold {values:,} values, over the "
-                f"limit of {MAX_VALUES:,}; lower {what} or sim.horizon"
-            )
-
-    def to_action(self, choice: Array) -> Array:
-        low, high, centre, radius = self._ranges
-        return (choice * radius + centre).clip(low, high)
-
-    def to_choice(self, action: Array) -> Array:
-        _, _, centre, radius = self._ranges
-        return (action - centre) / np.where(radius > 0, radius, 1)
-
-    @cached_property
-    def _ranges(self) -> tuple[Array, Array, Array, Array]:
-        low, high = np.array([self.action_low, self.action_high], np.float32)
-        return low, high, (high + low) / 2, (high - low) / 2
 
 
 class Episodes(NamedTuple):
@@ -87,6 +42,21 @@ class Episodes(NamedTuple):
         """[..., 2, O]: the observations before and after the steps at (episodes..., steps)."""
         *episodes, steps = (np.expand_dims(axis, -1) for axis in index)
         return self.path[*episodes, steps + np.arange(2)]
+
+    def steps(self, rows: Array, steps: Array) -> "Episodes":
+        """Those steps of episodes [E], each as an episode of one step, which a task can label."""
+        horizon = self.valid.shape[1]
+        last = (steps + 1 == horizon) | ~self.valid[rows, (steps + 1) % horizon]
+        at = rows[..., None], steps[..., None]
+        return Episodes(
+            self.path[at[0], at[1] + np.arange(2)],
+            self.choices[at],
+            self.actions[at],
+            self.valid[at],
+            self.terminated[rows] & last,
+            last & False,
+            {name: values[at] for name, values in self.extras.items()},
+        )
 
     @classmethod
     def blank(cls, spec: EnvSpec, *shape: int) -> "Episodes":
@@ -123,7 +93,10 @@ class TaskFamily(Protocol):
         """[count, task size]."""
 
     def label(self, task: Array, episodes: Episodes) -> tuple[Array, Array]:
-        """One task's reward for each step, and whether that step ends the episode: [..., T]."""
+        """One task's reward for each step, and whether that step ends the episode: [..., T].
+
+        Each depends on its own step alone, since steps are also labelled apart.
+        """
 
 
 def extras_of(family: TaskFamily | None) -> tuple[str, ...]:
@@ -213,6 +186,14 @@ class Modelling(Protocol):
 
     def relabelled(self, rewards: Array, rng: np.random.Generator) -> Any:
         """Its state from the labels of `memory()`, with no episode taken."""
+
+
+@runtime_checkable
+class Studying(Protocol):
+    """What a learner adds if it can learn from episodes that it did not take."""
+
+    def study(self, state: Any, episodes: Episodes, rewards: Array) -> Any:
+        """Learn from any number of them, [E]."""
 
 
 class Trainer(Protocol[State]):

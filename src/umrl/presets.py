@@ -4,13 +4,15 @@ from collections.abc import Mapping
 from typing import Any
 
 from umrl.errors import UmrlError
-from umrl.settings import GROUPS, Settings, merge, validate
+from umrl.given import merge, validate
+from umrl.settings import GROUPS, Settings
+from umrl.usercode import names_code
 
 # Environment steps by method and environment. "other" is any environment that is not listed.
 # These are all that slow and infer take from an environment's name.
 Budgets = dict[str, dict[str, int]]
 DADS = ("dads", "off-dads", "sumr")
-DADS_BUDGET = {"point": 300_000, "cheetah": 1_500_000, "ant": 1_500_000, "other": 600_000}
+DADS_BUDGET = {"point": 300_000, "cheetah": 1_500_000, "ant": 3_500_000, "other": 600_000}
 STANDARD_BUDGETS: Budgets = {
     "slow": {"point": 400_000, "cheetah": 3_500_000, "ant": 11_000_000, "other": 1_500_000},
     "discovery": {"point": 300_000, "cheetah": 2_400_000, "ant": 2_400_000, "other": 400_000},
@@ -19,7 +21,7 @@ STANDARD_BUDGETS: Budgets = {
     "sumr": DADS_BUDGET,
     "infer": {"point": 700_000, "cheetah": 4_000_000, "ant": 7_000_000, "other": 1_000_000},
     "maml": {"point": 600_000, "cheetah": 8_000_000, "ant": 8_000_000, "other": 4_000_000},
-    "pearl": {"point": 700_000, "cheetah": 1_500_000, "ant": 1_200_000, "other": 600_000},
+    "pearl": {"point": 700_000, "cheetah": 1_500_000, "ant": 2_400_000, "other": 600_000},
 }
 PAPER_BUDGETS: Budgets = STANDARD_BUDGETS | {
     "discovery": {"point": 50_000, "other": 10_000_000},
@@ -126,7 +128,7 @@ LEGGED = {
 # With its whole range, SAC throws the ant about until it lands on its back.
 GENTLE = {"reach": 0.25, "entropy": 0.1}
 # A mixture can tell skills apart by how they rock on the spot. One Gaussian sees only their travel.
-DADS_ANT = {"skills": GENTLE, "dads.components": 1}
+DADS_ANT = {"skills": GENTLE, "dads": {"components": 1, "fan": 0.3}}
 TUNED: dict[tuple[str, str], dict[str, Any]] = {
     ("standard", "cheetah"): LEGGED,
     ("standard", "ant"): LEGGED | {"pearl": GENTLE | {"context": 48}},
@@ -146,11 +148,16 @@ EPISODES = {"infer": (5, 20), "maml": (100, 400), "pearl": (3, 8)}
 USUAL_META = {"slow": "infer", "metra": "infer"} | dict.fromkeys(DADS, "pearl")
 
 
+def usual_episodes(meta: str) -> tuple[int, int]:
+    return EPISODES.get(meta, EPISODES["infer"])
+
+
 def resolve(env: str, given: Mapping[str, Any]) -> Settings:
     given = merge(given)
     preset, designed = str(given.get("preset", "standard")), given.get("tasks") is not None
     discover = given.get("discover", None if designed else "diayn" if preset == "paper" else "slow")
-    meta = given.get("meta", USUAL_META.get(str(discover), "maml"))
+    own = names_code(str(discover or given.get("tasks")))
+    meta = given.get("meta", "infer" if own else USUAL_META.get(str(discover), "maml"))
 
     def budget(*names: Any) -> int:
         """Under the first of the names that the preset lists. Validation names a bad one."""
@@ -165,7 +172,7 @@ def resolve(env: str, given: Mapping[str, Any]) -> Settings:
         # They pay on tasks like those of training, and overshoot on others.
         "maml.extra_steps": 2 if designed else 0,
         "discovery_steps": budget(discover, "discovery"),
-        "meta_steps": budget(meta, "meta", "maml"),
+        "meta_steps": budget(meta, "meta", "pearl"),
     }
     layers = [defaults, SIZES.get(preset, {}), TUNED.get((preset, env), {})]
     if designed and (preset, env, meta) == ("standard", "point", "maml"):

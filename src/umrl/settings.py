@@ -3,14 +3,9 @@
 This module imports no numerical library, so that help and errors come at once.
 """
 
-import difflib
-import tomllib
-from collections.abc import Iterator, Mapping
-from pathlib import Path
-from typing import Annotated, Any, Literal, Self, TypeVar
+from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
-from pydantic.fields import FieldInfo
+from pydantic import BaseModel, ConfigDict, Field, JsonValue, model_validator
 
 from umrl.errors import UmrlError
 
@@ -21,6 +16,7 @@ Width = Annotated[int, Field(ge=1, le=4096)]
 Seed = Annotated[int, Field(ge=0)]
 Positive = Annotated[float, Field(gt=0)]
 Fraction = Annotated[float, Field(gt=0, le=1)]
+Own = Annotated[str, Field(pattern=r"\.py(:|$)")]  # a user's method
 
 
 class Group(BaseModel):
@@ -36,6 +32,22 @@ class SimSettings(Group):
     """steps an episode; unset, the environment's own limit"""
     integrator: Literal["implicitfast", "rk4"] | None = None
     """for cheetah and ant; unset, cheetah keeps its file's and ant uses implicitfast"""
+    kwargs: dict[str, JsonValue] = {}
+    """keyword arguments for a Gymnasium id or factory"""
+    workers: Annotated[int, Field(ge=1, le=128)] | None = None
+    """processes that step a Gymnasium environment; unset, as many as are measured to help"""
+    keyframe: str | None = None
+    """of an MJCF file, at which episodes start; unset, its first, if it has one"""
+    control_rate: Positive | None = None
+    """actions a second, for an MJCF file; unset, as near to 20 as its time step allows"""
+    reset_noise: Annotated[float, Field(ge=0)] | None = None
+    """on the starting positions and velocities of an MJCF file's joints; unset, 0.02"""
+    bodies: tuple[str, ...] = ()
+    """of an MJCF file, whose positions are observed as NAME_x, NAME_y and NAME_z"""
+    sites: tuple[str, ...] = ()
+    """the same for its sites"""
+    sensors: bool = True
+    """observe an MJCF file's sensors"""
 
 
 class DiscriminatorSettings(Group):
@@ -185,6 +197,8 @@ class InferSettings(Group):
     """rounds over which the policy's weights are averaged"""
     repertoire: Count = 512
     """recent episodes from which it keeps sample steps"""
+    breeding: Annotated[float, Field(ge=0, le=10)] = 0.7
+    """steps that breed a small body's reflexes, for each step of PPO"""
     model_episodes: Annotated[int, Field(ge=0)] = 8
     """episodes for which it follows a reward model that fits"""
     patience: Annotated[int, Field(ge=0)] = 6
@@ -309,13 +323,15 @@ class Settings(Group):
     """training"""
 
     env: str
-    """point, cheetah, ant, a Gymnasium id, or FILE.py:FACTORY"""
-    discover: Literal["slow", "metra", "diayn", "random", "dads", "off-dads", "sumr"] | None = None
-    """how to invent tasks; unset, slow (diayn with --preset paper)"""
+    """point, cheetah, ant, a Gymnasium id, FILE.py:FACTORY or ROBOT.xml"""
+    discover: (
+        Literal["slow", "metra", "diayn", "random", "dads", "off-dads", "sumr"] | Own | None
+    ) = None
+    """how to invent tasks, or FILE.py:NAME; unset, slow (diayn with --preset paper)"""
     tasks: str | None = None
-    """meta-train on this hand-designed family instead, such as goal or velocity:3"""
-    meta: Literal["infer", "maml", "pearl"]
-    """the meta-learner; unset, infer after slow and metra, pearl after DADS, otherwise maml"""
+    """meta-train on this hand-designed family instead, such as goal, velocity:3 or FILE.py:NAME"""
+    meta: Literal["infer", "maml", "pearl"] | Own
+    """or FILE.py:NAME; unset, infer after slow, metra and your own, pearl after DADS, else maml"""
     features: tuple[str, ...] = ()
     """names of the observations that discovery sees; unset, all"""
     preset: Literal["smoke", "standard", "paper"] = "standard"
@@ -359,7 +375,7 @@ class Settings(Group):
     def idle_groups(self) -> set[str]:
         """Those that its methods never read."""
         every = {group for groups in GROUPS.values() for group in groups}
-        return every - {*GROUPS.get(str(self.discover), ()), *GROUPS[self.meta]}
+        return every - {*GROUPS.get(str(self.discover), ()), *GROUPS.get(self.meta, ())}
 
 
 class AdaptSettings(Group):
@@ -384,65 +400,10 @@ class EvaluationSettings(Group):
     """add the slow control, SAC from scratch"""
 
 
-Model = TypeVar("Model", bound=Group)
+class VideoSettings(Group):
+    """video"""
 
-
-def validate(model: type[Model], values: Mapping[str, Any]) -> Model:
-    try:
-        return model.model_validate(values)
-    except ValidationError as failure:
-        problem = failure.errors()[0]
-    name = ".".join(map(str, problem["loc"]))
-    names = [known for known, _ in fields(model)]
-    if problem["type"] == "extra_forbidden":
-        raise unknown_setting(name, names)
-    # After a setting of several types, pydantic names the type that it tried.
-    name = next((known for known in names if name.startswith(f"{known}.")), name)
-    raise UmrlError(f"setting {name} is {problem['input']!r}: {problem['msg'].lower()}")
-
-
-def unknown_setting(name: str, known: list[str]) -> UmrlError:
-    closest = difflib.get_close_matches(name, known, n=1)
-    fix = f"did you mean {closest[0]}?" if closest else "--help lists the settings"
-    return UmrlError(f"unknown setting {name}; {fix}")
-
-
-def fields(model: type[Group], prefix: str = "") -> Iterator[tuple[str, FieldInfo]]:
-    """Each setting under its dotted name."""
-    for name, field in model.model_fields.items():
-        if isinstance(field.default, Group):
-            yield from fields(type(field.default), f"{prefix}{name}.")
-        else:
-            yield prefix + name, field
-
-
-def flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    flat: dict[str, Any] = {}
-    for name, value in values.items():
-        if isinstance(value, Mapping):
-            flat |= flatten(value, f"{prefix}{name}.")
-        else:
-            flat[prefix + name] = value
-    return flat
-
-
-def merge(*layers: Mapping[str, Any]) -> dict[str, Any]:
-    """Later layers win, setting by setting. Keys may be dotted, and may use hyphens as flags do."""
-    merged: dict[str, Any] = {}
-    for layer in layers:
-        for dotted, value in flatten(layer).items():
-            *groups, name = dotted.replace("-", "_").split(".")
-            place = merged
-            for group in groups:
-                place = place.setdefault(group, {})
-                if not isinstance(place, dict):
-                    raise UmrlError(f"{group} is both a value and a group of settings; drop one")
-            place[name] = value
-    return merged
-
-
-def read_toml(path: str | Path) -> dict[str, Any]:
-    try:
-        return tomllib.loads(Path(path).expanduser().read_text(encoding="utf-8-sig"))
-    except (OSError, ValueError) as error:
-        raise UmrlError(f"cannot read settings from {path} ({error}); give UTF-8 TOML") from error
+    episodes: Annotated[int, Field(ge=1, le=100)] | None = None
+    """one after another; unset, 4 skills of a run, or 1 episode of a policy"""
+    seed: Seed = 0
+    """seed of the skills and of the resets"""

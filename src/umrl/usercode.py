@@ -2,15 +2,37 @@
 
 import runpy
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 from umrl.errors import UmrlError, describe
 
+Code = str | Path | Sequence[str | Path]
+
 
 def names_code(reference: str) -> bool:
     return ".py:" in reference or reference.endswith(".py")
+
+
+def name_of(source: str | Callable[..., Any]) -> str:
+    if isinstance(source, str):
+        return source
+    function = getattr(source, "func", source)  # a partial
+    return f"python:{getattr(function, '__qualname__', type(function).__qualname__)}"
+
+
+def find_again(reference: str, code: Code) -> str:
+    """A saved FILE.py:NAME, in the file that the caller has named. A saved path is never run."""
+    files = [Path(code)] if isinstance(code, str | Path) else [Path(file) for file in code]
+    file, _, name = reference.rpartition(":")
+    same = [path for path in files if len(files) == 1 or path.name == Path(file).name]
+    if not same:
+        raise UmrlError(
+            f"this run uses Python code ({reference}), which loading never executes; name its "
+            "file again with --code, or code= in Python"
+        )
+    return f"{same[0]}:{name}"
 
 
 def load_function(reference: str) -> Callable[..., Any]:

@@ -7,7 +7,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from umrl.interfaces import Array, EnvSpec, Episodes, Learner
+from umrl.interfaces import Array, Episodes, Learner
+from umrl.spec import EnvSpec
 
 
 class ZeroAction(eqx.Module):

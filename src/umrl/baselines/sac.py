@@ -7,11 +7,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from umrl.interfaces import Array, EnvSpec, Episodes, Metrics
+from umrl.interfaces import Array, Episodes, Metrics
 from umrl.rl.networks import Normalizer, fit_normalizer, moments
 from umrl.rl.replay import Replay, empty_replay
 from umrl.rl.sac import SacState, init_sac, sac_update, sample_choice
 from umrl.settings import SacSettings
+from umrl.spec import EnvSpec
 
 CONTROL = SacSettings(width=256, polyak=0.005, entropy=-1)
 MAX_REPLAY_STEPS = 100_000

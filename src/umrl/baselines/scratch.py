@@ -7,10 +7,11 @@ import jax
 import numpy as np
 import optax
 
-from umrl.interfaces import Array, EnvSpec, Episodes
+from umrl.interfaces import Array, Episodes
 from umrl.rl.networks import GaussianPolicy, Normalizer, fit_normalizer, make_policy
 from umrl.rl.policy_gradient import batch_share, make_samples, objective
 from umrl.settings import MamlSettings
+from umrl.spec import EnvSpec
 
 RATES = (0.001, 0.003, 0.01, 0.03, 0.1)
 

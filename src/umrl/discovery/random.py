@@ -8,9 +8,10 @@ import numpy as np
 from umrl.discovery.coverage import Grid, coverage, fit_grid
 from umrl.discovery.discriminator import Discriminator, make_network
 from umrl.envs.rollout import Env, random_episodes, tally
-from umrl.interfaces import Discovered, EnvSpec, Episodes, Metrics
+from umrl.interfaces import Discovered, Episodes, Metrics
 from umrl.rl.networks import Mlp, Normalizer, fit_normalizer
 from umrl.settings import DiscriminatorSettings
+from umrl.spec import EnvSpec
 
 
 class RandomState(NamedTuple):

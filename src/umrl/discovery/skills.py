@@ -15,7 +15,7 @@ from jax.tree_util import Partial
 from umrl.discovery.coverage import NOTHING_MOVES, Grid, coverage, fit_grid, fit_haze, pace
 from umrl.envs.rollout import Env, random_episodes, rollout, tally
 from umrl.errors import UmrlError
-from umrl.interfaces import Actor, Array, Discovered, EnvSpec, Episodes, Metrics, TaskFamily
+from umrl.interfaces import Actor, Array, Discovered, Episodes, Metrics, TaskFamily
 from umrl.rl.advantages import value_of_ending
 from umrl.rl.networks import Mlp, Normalizer, fit_normalizer
 from umrl.rl.replay import Replay, Transitions, empty_replay
@@ -29,6 +29,7 @@ from umrl.rl.sac import (
 )
 from umrl.rl.stopping import has_levelled
 from umrl.settings import SkillSettings
+from umrl.spec import EnvSpec
 
 
 class Scales(NamedTuple):

@@ -16,7 +16,7 @@ from umrl.discovery.measures import Calibration, Measures, calibrate, measure
 from umrl.discovery.targets import Targets
 from umrl.envs.rollout import Env, tally
 from umrl.errors import UmrlError
-from umrl.interfaces import Discovered, EnvSpec, Episodes, Metrics
+from umrl.interfaces import Discovered, Episodes, Metrics
 from umrl.rl.networks import Normalizer
 from umrl.rl.practice import (
     Practised,
@@ -28,6 +28,7 @@ from umrl.rl.practice import (
     warm_up,
 )
 from umrl.settings import PpoSettings, SlowSettings
+from umrl.spec import EnvSpec
 
 GOAL_SPAN, SPEED_SPAN = 2.5, 1.3  # tasks reach somewhat past what the skills have done
 LEAST_SPEED = 5  # units; speeds that are easy to reach would reward standing still
@@ -68,7 +69,9 @@ class SlowDiscovery:
             return self._calibrate(state, env, rng)
         family, count = state.skills.view.family, len(state.experience.valid)
         plans = draw_plans(family, rng, count, 0, self.ppo)
-        skills, episodes, metrics = practise(state.skills, env, plans, rng, self.ppo, self.ppo.kl)
+        skills, (episodes, _, metrics) = practise(
+            state.skills, env, plans, rng, self.ppo, self.ppo.kl
+        )
         measures = state.measures.blend(measure(episodes, plans))
         if self.settings.refit:
             family = fit_targets(state.calibration, measures, self.settings)
@@ -77,7 +80,7 @@ class SlowDiscovery:
             measures=measures,
             experience=episodes._replace(extras={}),
         )
-        return state, tally(episodes) | coverage(state.grid, episodes) | metrics
+        return state, metrics | coverage(state.grid, episodes)
 
     def _calibrate(
         self, state: SlowState, env: Env, rng: np.random.Generator

@@ -101,6 +101,9 @@ class Targets(eqx.Module):
         rewards -= self.poise * drift * ~(named * bodily).any()
         return rewards, jnp.zeros(rewards.shape, bool)
 
+    def plain(self) -> "Goals":
+        return Goals(self)
+
     def aim(self, wish: Wish) -> Array:
         centre, span = np.asarray(self.centre)[wish.signals], np.asarray(self.span)[wish.signals]
         endless, is_goal = wish.slope != 0, wish.signals < len(self.unit)
@@ -117,6 +120,21 @@ class Targets(eqx.Module):
         size = np.exp(rng.uniform(np.log(0.02), np.log(0.5)))
         change = size * np.asarray(self.span) * rng.standard_normal(len(targets))
         return np.concatenate([named, targets + named * change], dtype=np.float32)
+
+
+class Goals(eqx.Module):
+    """Its goals as a user would set them: minus the distance, in units, with no shaping."""
+
+    invented: ClassVar[bool] = True
+    targets: Targets
+
+    def sample(self, rng: np.random.Generator, count: int) -> Array:
+        return self.targets.tour(rng, count, np.inf)
+
+    def label(self, task: Array, episodes: Episodes) -> tuple[Array, Array]:
+        named, _, goal, _ = jnp.split(task, 4)
+        distance = _length(named * (episodes.next_obs - goal) / self.targets.unit)
+        return -distance, jnp.zeros(distance.shape, bool)
 
 
 def _length(vectors: Array) -> Array:

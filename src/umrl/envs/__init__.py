@@ -1,50 +1,78 @@
 """Reward-free batched environments, and the one rollout loop."""
 
 from collections.abc import Callable
-from typing import Any
+from os import PathLike
+from typing import TYPE_CHECKING, Any
 
-from umrl.envs.point import Point
-from umrl.envs.rollout import Env
 from umrl.errors import UmrlError
 from umrl.settings import SimSettings
+from umrl.usercode import names_code
+
+if TYPE_CHECKING:
+    from umrl.envs.rollout import Env
 
 BODIES = ("cheetah", "ant")
-BUILT_IN = ("point", *BODIES)
-EnvSource = str | Callable[[], Any]
+EnvSource = str | Callable[..., Any]
+MJCF, GYMNASIUM = "MJCF files", "Gymnasium environments"
+# The kinds of environment that read each setting. All read the horizon.
+READERS = {
+    "integrator": "cheetah and ant",
+    **dict.fromkeys(["kwargs", "workers"], GYMNASIUM),
+    **dict.fromkeys(["keyframe", "control_rate", "reset_noise"], MJCF),
+    **dict.fromkeys(["bodies", "sites", "sensors"], MJCF),
+}
+
+
+def kind_of(source: EnvSource) -> str:
+    if source == "point":
+        return "point"
+    if source in BODIES:
+        return READERS["integrator"]
+    file = isinstance(source, str) and source.lower().endswith((".xml", ".mjcf", ".mjz"))
+    return MJCF if file and not names_code(str(source)) else GYMNASIUM
 
 
 def make_env(
     source: EnvSource, sim: SimSettings, *, own_reward: bool = False, extras: tuple[str, ...] = ()
-) -> Env:
+) -> "Env":
     """`own_reward` opens the channel for the environment's reward, as the extra "reward".
 
     Training never opens it. `extras` names others to measure: ant has "contact".
     """
-    if own_reward and source in BUILT_IN:
-        raise UmrlError(f"{source} has no reward of its own; give a function or a task family")
-    if sim.integrator and source not in BODIES:
-        raise UmrlError("sim.integrator applies to cheetah and ant only; leave it unset")
+    kind = kind_of(source)
+    if own_reward and kind != GYMNASIUM:
+        raise UmrlError("this environment has no reward of its own; give a function or a family")
+    for name in sim.model_dump(exclude_defaults=True):
+        if READERS.get(name, kind) != kind:
+            raise UmrlError(f"sim.{name} applies to {READERS[name]} only; leave it unset")
     if extras and source != "ant":
         raise UmrlError("these tasks read contact forces, which need the built-in ant; drop --env")
+    # Imported here, so that each kind costs start-up time only when it is used.
     if source == "point":
+        from umrl.envs.point import Point
+
         return Point(sim.horizon or 100)
-    # Imported here, so that each kind of environment costs start-up time only when it is used.
     if source in BODIES:
         from umrl.envs.bodies import make_body
 
         return make_body(str(source), sim, contact="contact" in extras)
+    if kind == MJCF:
+        from umrl.envs.mjcf import Robot
+
+        return Robot(str(source), sim)
     from umrl.envs.gym import GymEnv
+    from umrl.envs.instances import make_factory
 
-    return GymEnv(source, sim.horizon, own_reward)
+    return GymEnv(make_factory(source, sim), sim, own_reward)
 
 
-def env_name(source: EnvSource) -> str:
-    if isinstance(source, str):
-        return source
-    if not callable(source):
+def as_source(env: Any) -> EnvSource:
+    """A path becomes text."""
+    if isinstance(env, str | PathLike):
+        return str(env)
+    if not callable(env):
         raise UmrlError(
-            f"env is a {type(source).__name__}; give a name, or a function that returns a "
+            f"env is a {type(env).__name__}; give a name, a file, or a function that returns a "
             "gymnasium.Env"
         )
-    function = getattr(source, "func", source)  # a partial
-    return f"python:{getattr(function, '__qualname__', type(function).__name__)}"
+    return env

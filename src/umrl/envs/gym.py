@@ -1,125 +1,109 @@
-"""Any Gymnasium environment with Box spaces, unchanged, as a reward-free batch."""
+"""Any Gymnasium environment, unchanged, as a reward-free batch over one or more processes."""
 
-import weakref
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+import time
 from functools import partial
 from typing import Any
 
-import gymnasium
 import numpy as np
 
+from umrl.envs.cores import Pacer, usable_cores
+from umrl.envs.instances import REWARD, TERMINATED, TRUNCATED, Factory, Instances
 from umrl.envs.rollout import Step
-from umrl.errors import UmrlError, describe
-from umrl.interfaces import EnvSpec
-from umrl.settings import MAX_HORIZON
-from umrl.usercode import load_function, names_code
-
-MAX_OBSERVATIONS = 1000
+from umrl.envs.worker import Worker
+from umrl.errors import UmrlError
+from umrl.settings import SimSettings
 
 
 class GymEnv:
+    """Of N processes, the k-th has instances k, k + N, and so on. This process is the first.
+
+    Each episode has its own seed, so the number of processes changes no result.
+    """
+
     max_parallel = 128  # each instance may hold megabytes
 
-    def __init__(
-        self, source: str | Callable[[], Any], horizon: int | None, own_reward: bool
-    ) -> None:
-        self._factory = _factory(source, horizon)
-        self._own_reward = own_reward
-        self._envs: list[Any] = []
-        weakref.finalize(self, _close, self._envs)
-        self._grow(1)
-        self.spec = _spec(self._envs[0], horizon)
-        self._action_space = self._envs[0].action_space
+    def __init__(self, factory: Factory, sim: SimSettings, own_reward: bool) -> None:
+        self._build = partial(Instances, factory, sim.horizon, own_reward)
+        self._own_reward, self._asked = own_reward, sim.workers
+        self.local = self._build()
+        self.spec = self.local.spec
+        self.workers: list[Worker] = []
+        self.alone_because = ""
+        """Why it keeps to one process, if workers were tried and proved unfit."""
+        self.non_finite: set[str] = set()
+        """The observations that have been so."""
+        self._pacer = Pacer(usable_cores())
+        self._count, self.processes, self._seconds, self._steps = 0, 1, 0.0, 0
 
     def reset(self, count: int, rng: np.random.Generator) -> np.ndarray:
-        self._grow(count)
+        if self._steps:
+            self._pacer.record(self._count, self.processes, self._seconds, self._steps)
+        self._count, self._seconds, self._steps = count, 0.0, 0
+        self.processes = shares = self._hire(min(count, self._asked or self._pacer.choose(count)))
         seeds = rng.integers(2**31, size=count).tolist()
-        with _blaming_environment("reset"):
-            first = [env.reset(seed=s)[0] for env, s in zip(self._envs, seeds, strict=False)]
-            obs = np.array(first, np.float32).reshape(count, self.spec.obs_size)
-        if not np.isfinite(obs).all():
-            raise UmrlError("the environment's reset gave a non-finite observation; fix it")
+        obs = np.empty((count, self.spec.obs_size), np.float32)
+        for k, rows in self._call("reset", {k: (seeds[k::shares],) for k in range(shares)}).items():
+            obs[k::shares] = rows
+        if not (finite := np.isfinite(obs).all(0)).all():
+            name = self.spec.obs_names[finite.argmin()]
+            raise UmrlError(f"the environment's reset gave a non-finite {name}; fix it")
         return obs
 
     def step(self, actions: np.ndarray, running: np.ndarray) -> Step:
-        count, space = len(actions), self._action_space
-        obs = np.zeros((count, self.spec.obs_size), np.float32)
-        terminated, truncated = np.zeros((2, count), bool)
-        rewards = np.zeros(count)
-        actions = actions.astype(space.dtype).reshape(count, *space.shape)
-        actions = actions.clip(space.low, space.high)  # float32 may round past a float64 bound
-        with _blaming_environment("step"):
-            for i in np.flatnonzero(running):
-                seen, reward, terminated[i], truncated[i], _ = self._envs[i].step(actions[i])
-                obs[i] = np.ravel(seen)
-                if self._own_reward:
-                    rewards[i] = np.asarray(reward).item()
-        extras = {"reward": rewards} if self._own_reward else {}
-        return Step(obs, terminated, truncated, np.asarray(~np.isfinite(obs).all(1)), extras)
+        started, shares, calls = time.perf_counter(), self.processes, {}
+        for k in range(shares):
+            if len(rows := running[k::shares].nonzero()[0]):
+                calls[k] = rows.tolist(), actions[k::shares][rows]
+        table = np.zeros((len(actions), self.spec.obs_size + 3))
+        for k, answers in self._call("step", calls).items():
+            table[k::shares][calls[k][0]] = answers
+            self._steps += len(answers)
+        with np.errstate(over="ignore"):
+            obs = table[:, :TERMINATED].astype(np.float32)
+        extras = {"reward": table[:, REWARD]} if self._own_reward else {}
+        self._seconds += time.perf_counter() - started
+        unstable = np.asarray(~np.isfinite(obs).all(1))
+        if unstable.any():
+            self.non_finite.update(np.array(self.spec.obs_names)[~np.isfinite(obs).all(0)])
+        return Step(obs, table[:, TERMINATED] > 0, table[:, TRUNCATED] > 0, unstable, extras)
 
-    def _grow(self, count: int) -> None:
-        while len(self._envs) < count:
-            with _blaming_environment("factory"):
-                env = self._factory()
-            if not isinstance(env, gymnasium.Env):
-                raise UmrlError(f"the factory gave a {type(env).__name__}; return a gymnasium.Env")
-            if any(env.unwrapped is other.unwrapped for other in self._envs):
-                raise UmrlError("the factory gave one environment twice; make a new one each call")
-            self._envs.append(env)
-
-
-def _factory(source: str | Callable[[], Any], horizon: int | None) -> Callable[[], Any]:
-    if callable(source):
-        return source
-    if names_code(source):
-        return load_function(source)
-    if ":" not in source:  # "module:id" is registered only once its module is imported
+    def _call(self, method: str, arguments: dict[int, tuple[Any, ...]]) -> dict[int, np.ndarray]:
+        """On those processes, all at once."""
+        others = [k for k in arguments if k]
         try:
-            gymnasium.spec(source)
-        except gymnasium.error.Error as error:
-            raise UmrlError(
-                f"unknown environment {source!r} ({error}); give point, cheetah, ant, a "
-                "Gymnasium id or FILE.py:FACTORY"
-            ) from error
-    return partial(gymnasium.make, source, max_episode_steps=horizon)
+            for k in others:
+                self.workers[k - 1].ask(method, *arguments[k])
+            own = {0: getattr(self.local, method)(*arguments[0])} if 0 in arguments else {}
+            return own | {k: self.workers[k - 1].answer() for k in others}
+        except BaseException:  # their unread answers would pass for later ones
+            self._dismiss()
+            raise
 
+    def _hire(self, processes: int) -> int:
+        """Start workers, if there are too few. Returns how many processes there are to use."""
+        first = len(self.workers) + 1
+        try:
+            while len(self.workers) + 1 < processes:
+                self.workers.append(Worker(self._build, "set --sim.workers 1"))
+            if first < processes and not self._asked:
+                self._compare(range(first, processes))
+        except UmrlError as error:
+            self._dismiss()
+            if self._asked:
+                raise
+            self.alone_because, self._pacer.most = str(error), 1
+            return 1
+        return processes
 
-def _spec(env: Any, horizon: int | None) -> EnvSpec:
-    observations, actions = env.observation_space, env.action_space
-    for kind, space in (("observation", observations), ("action", actions)):
-        if not isinstance(space, gymnasium.spaces.Box):
+    def _compare(self, new: range) -> None:
+        """A new process lacks whatever the user's script has changed since its imports."""
+        own, *others = self._call("sample", dict.fromkeys((0, *new), ())).values()
+        if not all(np.array_equal(own, other, equal_nan=True) for other in others):
             raise UmrlError(
-                f"the {kind} space is {type(space).__name__}, and umrl needs a Box; wrap the "
-                "environment (FlattenObservation, TransformAction) in a FILE.py:FACTORY"
+                "the same seed and actions gave another episode in another process; if that does "
+                "no harm, set --sim.workers to the number of cores"
             )
-    if not actions.is_bounded() or not np.issubdtype(actions.dtype, np.floating):
-        raise UmrlError(f"the action space is {actions}; give it finite, floating-point bounds")
-    size = int(np.prod(observations.shape))
-    if size > MAX_OBSERVATIONS:
-        raise UmrlError(
-            f"the observation has {size} values, over the limit of {MAX_OBSERVATIONS}; give a "
-            "state vector, not an image"
-        )
-    horizon = horizon or (env.spec and env.spec.max_episode_steps)
-    if not horizon:
-        raise UmrlError("the environment has no time limit; give one with --sim.horizon")
-    if horizon > MAX_HORIZON:
-        raise UmrlError(
-            f"the time limit {horizon} is over {MAX_HORIZON}; lower it with --sim.horizon"
-        )
-    low, high = (tuple(bound.ravel().tolist()) for bound in (actions.low, actions.high))
-    return EnvSpec(tuple(f"obs_{i}" for i in range(size)), low, high, horizon)
 
-
-@contextmanager
-def _blaming_environment(part: str) -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:
-        raise UmrlError(f"the environment's {part} failed ({describe(error)}); fix it") from error
-
-
-def _close(envs: list[Any]) -> None:
-    for env in envs:
-        env.close()
+    def _dismiss(self) -> None:
+        while self.workers:
+            self.workers.pop().close()

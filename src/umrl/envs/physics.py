@@ -1,6 +1,5 @@
 """Any MuJoCo model, stepped on all usable cores by `mujoco.batch.Batch`."""
 
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -8,27 +7,19 @@ from typing import Any
 import mujoco
 import numpy as np
 
+from umrl.envs.cores import usable_cores
 from umrl.envs.rollout import Step
+from umrl.envs.sensing import Sensing, control_names
 from umrl.errors import UmrlError
-from umrl.interfaces import EnvSpec
+from umrl.spec import EnvSpec, check_counts
 
 try:
     from mujoco.batch import Batch
 except ImportError as error:
     raise UmrlError(
-        f"cheetah and ant need MuJoCo 3.17 or later, and this is {mujoco.__version__}; upgrade "
-        "it, or train on a Gymnasium id such as Ant-v5"
+        f"cheetah, ant and MJCF files need MuJoCo 3.17 or later, and this is {mujoco.__version__}; "
+        "upgrade it, or train on a Gymnasium id such as Ant-v5"
     ) from error
-
-FREE_POSITIONS = ("x", "y", "z", "qw", "qx", "qy", "qz")
-FREE_VELOCITIES = ("vx", "vy", "vz", "wx", "wy", "wz")
-
-
-def usable_cores() -> int:
-    """Batch's own default counts cores that this process may not use."""
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
 
 
 @contextmanager
@@ -43,19 +34,8 @@ def silenced() -> Iterator[None]:
         before.set()
 
 
-def observation_names(model: Any) -> tuple[str, ...]:
-    """For models with one free joint at most, and otherwise hinges and slides."""
-    positions: list[str] = []
-    velocities: list[str] = []
-    for joint in map(model.joint, range(model.njnt)):
-        free = joint.type[0] == mujoco.mjtJoint.mjJNT_FREE
-        positions += FREE_POSITIONS if free else [joint.name]
-        velocities += FREE_VELOCITIES if free else [f"{joint.name}_vel"]
-    return (*positions, *velocities)
-
-
 class MujocoEnv:
-    """Observes qpos then qvel, and never ends early unless the simulation blows up.
+    """Never ends early unless the simulation blows up.
 
     With `contact`, that extra is the sum of the squared contact forces, each clipped to 1.
     """
@@ -63,12 +43,28 @@ class MujocoEnv:
     max_parallel = 8192
 
     def __init__(
-        self, model: Any, substeps: int, reset_noise: float, horizon: int, contact: bool = False
+        self,
+        model: Any,
+        substeps: int,
+        reset_noise: float,
+        horizon: int,
+        *,
+        contact: bool = False,
+        sensing: Sensing | None = None,
+        keyframe: int = -1,
     ) -> None:
-        self.contact = contact
+        self.contact, self.sensing, self.keyframe = contact, sensing or Sensing(model), keyframe
         self.model, self.substeps, self.reset_noise = model, substeps, reset_noise
-        low, high = model.actuator_ctrlrange.T.tolist()
-        self.spec = EnvSpec(observation_names(model), tuple(low), tuple(high), horizon)
+        actuators, (low, high) = control_names(model), model.actuator_ctrlrange.T.tolist()
+        check_counts(len(self.sensing.names), len(actuators))
+        self.spec = EnvSpec(
+            self.sensing.names,
+            tuple(low),
+            tuple(high),
+            horizon,
+            actuators=actuators,
+            control_period=round(substeps * model.opt.timestep, 12),
+        )
         self._batches: dict[int, Batch] = {}
 
     def reset(self, count: int, rng: np.random.Generator) -> np.ndarray:
@@ -76,19 +72,28 @@ class MujocoEnv:
             self._batches[count] = Batch(self.model, count, usable_cores())
         self.batch = batch = self._batches[count]
         # This clears the solver's warm start and the warning counters too.
-        batch.reset(stage=mujoco.mjtStage.mjSTAGE_NONE)
-        self._qpos, self._qvel, self._ctrl = map(batch.bind, ("qpos", "qvel", "ctrl"))
-        self._qpos += self.reset_noise * rng.uniform(-1, 1, self._qpos.shape)
-        self._qvel += self.reset_noise * rng.standard_normal(self._qvel.shape)
+        batch.reset(keyframe=self.keyframe, stage=mujoco.mjtStage.mjSTAGE_NONE)
+        self.scatter(batch.bind("qpos"), batch.bind("qvel"), rng)
+        self.sensing.bind(batch)
+        self._ctrl = batch.bind("ctrl")
         self._forces = batch.bind("cfrc_ext") if self.contact else None
         self._never = np.zeros(count, bool)
-        return self._observe()
+        if self.sensing.stage != mujoco.mjtStage.mjSTAGE_NONE:
+            with silenced():
+                batch.forward(stage=self.sensing.stage)
+        return self.sensing.read()
+
+    def scatter(self, qpos: np.ndarray, qvel: np.ndarray, rng: np.random.Generator) -> None:
+        """Add noise to the starts, in place, as Gymnasium does for its walkers."""
+        qpos += self.reset_noise * rng.uniform(-1, 1, qpos.shape)
+        qvel += self.reset_noise * rng.standard_normal(qvel.shape)
 
     def step(self, actions: np.ndarray, running: np.ndarray) -> Step:
         self._ctrl[:] = actions
         with silenced():
-            self.batch.step(None if running.all() else running, nstep=self.substeps)
-        obs = self._observe()
+            chosen = None if running.all() else running
+            self.batch.step(chosen, nstep=self.substeps, stage=self.sensing.stage)
+        obs = self.sensing.read()
         # MuJoCo restarts a simulation that blows up, with finite values: only its counters show
         # it. It checks before each substep, so a blow-up in the last one shows in the state.
         unstable = self.batch.warning[:, :, 1].any(1) | ~(np.abs(obs) < mujoco.mjMAXVAL).all(1)
@@ -96,6 +101,3 @@ class MujocoEnv:
         if self._forces is not None:
             extras["contact"] = (self._forces.clip(-1, 1) ** 2).sum((1, 2), np.float32)
         return Step(obs, self._never, self._never, unstable, extras)
-
-    def _observe(self) -> np.ndarray:
-        return np.concatenate([self._qpos, self._qvel], axis=1)

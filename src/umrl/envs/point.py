@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import jax.numpy as jnp
 
-from umrl.interfaces import Array, EnvSpec
+from umrl.interfaces import Array
+from umrl.spec import EnvSpec
 
 
 @dataclass(frozen=True)

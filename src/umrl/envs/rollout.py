@@ -1,5 +1,6 @@
 """The one rollout loop: a scan for environments written in JAX, a Python loop for the rest."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
@@ -8,7 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax.tree_util import Partial
 
-from umrl.interfaces import Actor, Array, EnvSpec, Episodes, Metrics
+from umrl.interfaces import Actor, Array, Episodes, Metrics
+from umrl.spec import EnvSpec
 
 
 class Step(NamedTuple):
@@ -51,24 +53,32 @@ Env = HostEnv | CompiledEnv
 
 
 def rollout(
-    env: Env, actor: Actor, shape: tuple[int, ...], rng: np.random.Generator, explore: bool = True
+    env: Env,
+    actor: Actor,
+    shape: tuple[int, ...],
+    rng: np.random.Generator,
+    explore: bool = True,
+    horizon: int | None = None,
 ) -> Episodes:
     """One episode for each index of `shape`. The actor sees observations [*shape, O]."""
-    size = (env.spec.horizon, *shape, env.spec.action_size)
+    spec = replace(env.spec, horizon=horizon or env.spec.horizon)
+    size = (spec.horizon, *shape, spec.action_size)
     noise = rng.standard_normal(size, np.float32) if explore else np.zeros(size, np.float32)
-    steps = np.arange(env.spec.horizon, dtype=np.int32) if explore else None
+    steps = np.arange(spec.horizon, dtype=np.int32) if explore else None
     if isinstance(env, CompiledEnv):
         return _scan(env, actor, noise, steps)
     count = int(np.prod(shape))
-    flat, actor = Episodes.blank(env.spec, count), on_host(actor)
+    flat, actor = Episodes.blank(spec, count), on_host(actor)
     for first in range(0, count, env.max_parallel):
         wave = slice(first, min(count, first + env.max_parallel))
         _loop(env, actor, noise, steps, rng, flat, wave)
     return jax.tree.map(lambda x: x.reshape(*shape, *x.shape[1:]), flat)
 
 
-def random_episodes(env: Env, count: int, rng: np.random.Generator) -> Episodes:
-    return rollout(env, Partial(_uniform), (count,), rng)
+def random_episodes(
+    env: Env, count: int, rng: np.random.Generator, horizon: int | None = None
+) -> Episodes:
+    return rollout(env, Partial(_uniform), (count,), rng, horizon=horizon)
 
 
 def tally(*batches: Episodes) -> Metrics:
@@ -128,7 +138,7 @@ def _loop(
     obs = everyone[wave]
     out.path[wave, 0] = obs[:] = env.reset(len(obs), rng)
     running = np.ones(len(obs), bool)
-    for t in range(env.spec.horizon):
+    for t in range(len(noise)):
         choices = actor(everyone, noise[t], None if steps is None else steps[t])[wave]
         actions = env.spec.to_action(choices)
         step = env.step(actions, running)

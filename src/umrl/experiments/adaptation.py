@@ -9,7 +9,8 @@ import numpy as np
 from jax.tree_util import Partial
 
 from umrl.envs.rollout import Env, rollout
-from umrl.interfaces import Actor, Array, Episodes, Learner, Modelling
+from umrl.errors import UmrlError
+from umrl.interfaces import Actor, Array, Episodes, Learner, Modelling, Studying
 
 # Episodes [K, E] in; the same cut at their endings, and their rewards [K, E, T], out.
 Labeller = Callable[[Episodes], tuple[Episodes, Array]]
@@ -21,8 +22,8 @@ class Adaptation:
     def __init__(self, learner: Learner[Any], tasks: int, rng: np.random.Generator) -> None:
         self.learner, self._compiled = learner, jax.device_put(learner)
         self._states = [learner.start(rng) for _ in range(tasks)]
-        self._best: list[Any] | None = self._states
-        self._waiting: list[tuple[Episodes, Array]] = []
+        self._best: list[Any] | None = None
+        self.waiting: list[tuple[Episodes, Array]] = []
         # The range of step rewards, and of returns, which differ when lengths do.
         self._lowest, self._highest = np.full((2, tasks), np.inf), np.full((2, tasks), -np.inf)
 
@@ -38,35 +39,58 @@ class Adaptation:
     @property
     def room(self) -> int:
         """Episodes until the next update."""
-        return self.learner.episodes_per_update - sum(len(r[0]) for _, r in self._waiting)
+        return self.learner.episodes_per_update - sum(len(r[0]) for _, r in self.waiting)
 
     def record(self, episodes: Episodes, rewards: Array) -> None:
         """Take up to `room` episodes for each task."""
-        self._waiting.append((episodes._replace(extras={}), rewards))
+        self.waiting.append((episodes._replace(extras={}), rewards))
         self._best = None
+        self._note_range(episodes, rewards)
+        if self.room == 0:
+            self._states = self.states(explore=False)
+            self.waiting = []
+
+    def study(self, episodes: Episodes, rewards: Array) -> None:
+        """Learn from episodes [K, any number] that the learner did not take."""
+        if not isinstance(learner := self.learner, Studying):
+            raise UmrlError(
+                "this learner can only learn from its own episodes; to adapt from recorded ones, "
+                "train with --meta infer or --meta pearl"
+            )
+        self._note_range(episodes, rewards)
+        self._best, self._states = None, self._each(learner.study, (episodes, rewards))
+
+    def snapshot(self) -> dict[str, Any]:
+        """What it has learned, apart from the episodes that wait."""
+        return {"states": self._states, "range": (self._lowest, self._highest)}
+
+    def restore(self, snapshot: dict[str, Any]) -> None:
+        self._states = snapshot["states"]
+        self._lowest, self._highest = map(np.array, snapshot["range"])
+
+    def _each(self, learn: Callable[..., Any], batch: tuple[Episodes, Array]) -> list[Any]:
+        return [
+            jax.device_get(learn(state, *jax.tree.map(itemgetter(k), batch)))
+            for k, state in enumerate(self._states)
+        ]
+
+    def _note_range(self, episodes: Episodes, rewards: Array) -> None:
         for row, values in enumerate([rewards, rewards.sum(-1, keepdims=True)]):
             real = episodes.valid[..., : values.shape[-1]]
             low = values.min((1, 2), where=real, initial=np.inf)
             high = values.max((1, 2), where=real, initial=-np.inf)
             self._lowest[row] = np.minimum(self._lowest[row], low)
             self._highest[row] = np.maximum(self._highest[row], high)
-        if self.room == 0:
-            self._states = self.states(explore=False)
-            self._waiting = []
 
     def states(self, explore: bool) -> list[Any]:
         """The best behaviour also uses a part batch, in an update that exploring does not keep.
 
         So looking at the best behaviour never changes what is learned.
         """
-        if explore:
+        if explore or not self.waiting:
             return self._states
         if self._best is None:
-            batch = jax.tree.map(self._pad, *self._waiting)
-            self._best = [
-                jax.device_get(self.learner.update(state, *jax.tree.map(itemgetter(k), batch)))
-                for k, state in enumerate(self._states)
-            ]
+            self._best = self._each(self.learner.update, jax.tree.map(self._pad, *self.waiting))
         return self._best
 
     def actor(self, explore: bool) -> Actor:

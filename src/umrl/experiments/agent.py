@@ -1,27 +1,33 @@
 """Adaptation one step at a time, for a loop or a robot of the user's own."""
 
 import warnings
+from pathlib import Path
 from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 from numpy.typing import ArrayLike
 
 from umrl.envs.rollout import on_host
 from umrl.errors import UmrlError, UmrlWarning
 from umrl.experiments.adaptation import Adaptation
-from umrl.experiments.policy import Policy, as_vectors
-from umrl.interfaces import Actor, EnvSpec, Episodes, Learner
+from umrl.experiments.policy import Policy, as_vectors, flat_observation
+from umrl.interfaces import Actor, Episodes, Learner
+from umrl.meta.reward_model import USABLE
+from umrl.runs import files
+from umrl.spec import EnvSpec
+from umrl.tasks.recorded import read_recorded
 from umrl.tasks.user import check_reward
 
 NO_SIGNAL = (
     "the reward gave no signal: it was the same at every step, so nothing was learned. Give a "
     "reward that varies with what the agent does, or more episodes"
 )
-POOR_FIT = 0.5
+PROGRESS = "returns", "env_steps", "_return", "_steps", "_explored", "_warned"  # saved as they are
 
 
 def warn_of_poor_fit(explained: float | None, stacklevel: int) -> bool:
-    if poor := explained is not None and explained < POOR_FIT:
+    if poor := explained is not None and explained < USABLE:
         message = (
             f"the reward model explains only {max(explained or 0, 0):.0%} of this reward, so it is "
             "learned by trial and error. Expect that to take 20 to 100 episodes, or more"
@@ -43,12 +49,15 @@ class Agent:
     An episode longer than the run's horizon is learned from in pieces of that length.
     """
 
+    _piece: Episodes
+    _rewards: np.ndarray
     _steps: int
     _explored: bool
 
     def __init__(self, learner: Learner[Any], spec: EnvSpec, rng: np.random.Generator) -> None:
         self.returns: list[float] = []
         """The return of each episode that has ended."""
+        self.env_steps = 0
         self._spec = spec
         start_rng, self._rng = rng.spawn(2)
         self._adaptation = Adaptation(learner, 1, start_rng)
@@ -69,9 +78,14 @@ class Agent:
         """The share of the rewards' variation that its reward model explains, if it has one."""
         return self._adaptation.explained(0)
 
-    def act(self, obs: ArrayLike, explore: bool = True) -> np.ndarray:
-        """The action for a raw observation, in the actuators' units."""
-        obs = _one_vector(obs, self._spec.obs_size, "the observation")
+    @property
+    def signal(self) -> bool:
+        """Whether the rewards that it has learned from differ at all."""
+        return bool(self._adaptation.signal[0])
+
+    def act(self, obs: Any, explore: bool = True) -> Any:
+        """The action for a raw observation, both as the environment has them."""
+        obs = self._observation(obs, "the observation")
         if explore not in self._actors:
             self._actors[explore] = on_host(self._adaptation.actor(explore))
         shape = (1, 1, self._spec.action_size)
@@ -79,11 +93,11 @@ class Agent:
         step = np.int32(self._steps) if explore else None
         choice = self._actors[explore](obs[None], noise, step)[0]
         self._proposal = Proposal(obs, choice, self._spec.to_action(choice), explore)
-        return self._proposal.action.copy()
+        return self._spec.native(self._proposal.action.copy())
 
     def observe(
         self,
-        next_obs: ArrayLike,
+        next_obs: Any,
         reward: float,
         terminated: bool = False,
         truncated: bool = False,
@@ -94,11 +108,14 @@ class Agent:
         if self._proposal is None:
             raise UmrlError("observe has no action to go with; call act before each observe")
         obs, choice, applied, explored = self._proposal
-        next_obs = _one_vector(next_obs, self._spec.obs_size, "next_obs")
+        next_obs = self._observation(next_obs, "next_obs")
         reward = check_reward(reward, "the reward is")
         if action is not None:
-            action = _one_vector(action, self._spec.action_size, "the action")
-            choice = np.where(action == applied, choice, self._spec.to_choice(action))
+            size = self._spec.action_size if self._spec.first_action is None else 1
+            action = self._spec.flat_actions(_one_vector(action, size, "the action")[None])[0]
+            # A Discrete action is decided by all the choices together.
+            unchanged = action == applied if size == len(action) else (action == applied).all()
+            choice = np.where(unchanged, choice, self._spec.to_choice(action))
             applied = action
         piece, t = self._piece, self._steps
         piece.path[0, 0, t], piece.path[0, 0, t + 1] = obs, next_obs
@@ -106,7 +123,8 @@ class Agent:
         piece.valid[0, 0, t], piece.terminated[0, 0] = True, terminated
         self._rewards[0, 0, t] = reward
         self._steps, self._proposal = t + 1, None
-        self._explored |= explored
+        self.env_steps += 1
+        self._explored |= bool(explored)
         self._return = (self._return or 0.0) + reward
         if terminated or truncated:
             self.end_episode()
@@ -119,6 +137,59 @@ class Agent:
             self.returns.append(self._return)
         self._return = self._proposal = None
         self._end_piece()
+
+    def study(self, recorded: str | Path) -> None:
+        """Learn from the episodes in an .npz file. They are counted in `returns`."""
+        if self._return is not None:
+            raise UmrlError("an episode is under way; finish it, or call end_episode, before study")
+        episodes, rewards, returns = read_recorded(recorded, self._spec)
+        self._adaptation.study(jax.tree.map(lambda x: x[None], episodes), rewards[None])
+        self.returns += returns.tolist()
+        self.env_steps += int(episodes.valid.sum())
+        self._actors = {}
+
+    def save(self, path: str | Path) -> None:
+        """Into one file, at any moment. `learner.restore_agent` goes on from there exactly."""
+        path = Path(path).expanduser()
+        if path.exists() and not files.has_note(path, "agent"):
+            raise UmrlError(f"{path} already holds something else; choose another file")
+        notes = {name: getattr(self, name) for name in PROGRESS} | {
+            "learner": files.checksum(self._adaptation.learner),
+            "rng": self._rng.bit_generator.state,
+            "waiting": len(self._adaptation.waiting),
+            "explores": self._proposal and bool(self._proposal.explored),
+        }
+        proposal = self._proposal and self._proposal[:3]
+        files.write_tree(path, self._arrays(self._adaptation.waiting, proposal), {"agent": notes})
+
+    def _restore(self, path: Path) -> None:
+        if not files.has_note(path, "agent"):
+            raise UmrlError(f"{path} is not a saved agent; give the file that agent.save wrote")
+        notes = files.read_notes(path)["agent"]
+        if notes["learner"] != files.checksum(self._adaptation.learner):
+            raise UmrlError(f"{path} was saved from another learner; load the run that made it")
+        proposal = self._piece.path[0, 0, 0], *[self._piece.choices[0, 0, 0]] * 2
+        waiting = [(self._piece, self._rewards)] * notes["waiting"]
+        like = self._arrays(waiting, None if notes["explores"] is None else proposal)
+        saved = jax.tree.map(np.array, files.read_tree(path, like))
+        self._adaptation.restore(saved["adaptation"])
+        self._adaptation.waiting, (self._piece, self._rewards) = saved["waiting"], saved["piece"]
+        self._proposal = saved["proposal"] and Proposal._make(
+            [*saved["proposal"], notes["explores"]]
+        )
+        self._rng.bit_generator.state = notes["rng"]
+        vars(self).update({name: notes[name] for name in PROGRESS})
+
+    def _arrays(self, waiting: Any, proposal: Any) -> dict[str, Any]:
+        return {
+            "adaptation": self._adaptation.snapshot(),
+            "waiting": waiting,
+            "piece": (self._piece, self._rewards),
+            "proposal": proposal,
+        }
+
+    def _observation(self, obs: Any, what: str) -> np.ndarray:
+        return _one_vector(flat_observation(obs, self._spec, what), self._spec.obs_size, what)
 
     def _start_piece(self) -> None:
         self._piece = Episodes.blank(self._spec, 1, 1)
@@ -136,7 +207,7 @@ class Agent:
         self._adaptation.record(piece, rewards)
         # Made now, so that the first step of the next episode is as quick as any other.
         self._actors = {True: on_host(self._adaptation.actor(True))}
-        if not self._adaptation.signal[0]:
+        if not self.signal:
             if updating:
                 warnings.warn(NO_SIGNAL, UmrlWarning, stacklevel=3)
         elif len(self.returns) >= 3 and not self._warned:

@@ -16,19 +16,23 @@ from umrl.envs import EnvSource
 from umrl.envs.rollout import Env
 from umrl.errors import UmrlError
 from umrl.experiments.adaptation import Curve, Labeller, adapt_batch
+from umrl.experiments.exam import choose_exam
 from umrl.experiments.learner import TrainedLearner, load
 from umrl.experiments.progress import bar
 from umrl.experiments.stages import total
 from umrl.experiments.statistics import mean_interval
 from umrl.experiments.survey import best_episodes, thin
-from umrl.interfaces import MAX_VALUES, Learner, extras_of
-from umrl.presets import EPISODES, SMOKE_EVALUATION
-from umrl.runs.files import read_tree
+from umrl.given import merge, validate
+from umrl.interfaces import Learner, TaskFamily
+from umrl.presets import SMOKE_EVALUATION, usual_episodes
+from umrl.runs.files import read_json, read_tree
 from umrl.seeding import stream
-from umrl.settings import EvaluationSettings, merge, validate
-from umrl.tasks.designed import FAMILIES, Designed, Goal, make_family
+from umrl.settings import EvaluationSettings
+from umrl.spec import MAX_VALUES
+from umrl.tasks.designed import Designed, Goal
 from umrl.tasks.labels import label_each
 from umrl.tasks.user import UserTask
+from umrl.usercode import Code
 
 TUNING_TASKS = 8
 
@@ -38,7 +42,7 @@ class Bench:
     """Tasks from one seed stream, on which any learner can be run."""
 
     env: Env
-    family: Designed | None  # None for the environment's own reward, repeated with other seeds
+    family: TaskFamily | None  # None for the environment's own reward, repeated with other seeds
     name: str
     count: int
     seed: int
@@ -49,7 +53,7 @@ class Bench:
         return self.family.sample(stream(self.seed, self.name), self.count) if self.family else None
 
     def run(self, title: str, learner: Learner[Any], marks: list[int]) -> Curve:
-        label: Labeller = UserTask(self.env.spec.obs_names, None)
+        label: Labeller = UserTask(self.env.spec, None)
         if self.family:
             label = partial(label_each, self.family, self.tasks)
         rng = stream(self.seed, f"episodes of {self.name}")
@@ -62,22 +66,21 @@ def evaluate(
     tasks: str | None = None,
     *,
     env: EnvSource | None = None,
+    code: Code = (),
     progress: bool = True,
     **overrides: Any,
 ) -> dict[str, Any]:
     """Adapt a run's learner and the controls to test tasks; save and return the figures.
 
-    `tasks` names a hand-designed family. An environment that has none is tested on its own
-    reward. Keywords are the evaluation settings: `count`, `episodes`, `seed` and `sac`.
+    `tasks` is a family, "env" for the environment's own reward, or "discovered". Unset, it is the
+    first of those that the run has. Keywords are `count`, `episodes`, `seed` and `sac`.
     """
-    learner = load(path, env)
+    learner = load(path, env, code)
     settings = learner.settings
     preset = SMOKE_EVALUATION if settings.preset == "smoke" else {}
     asked = validate(EvaluationSettings, merge(preset, overrides))
-    episodes = asked.episodes or EPISODES[settings.meta][1]
-    name = tasks or settings.tasks or next(iter(FAMILIES.get(settings.env, [None])))
-    family = make_family(settings.env, name) if name else None
-    simulator = learner.run.simulator(env, own_reward=family is None, extras=extras_of(family))
+    episodes = asked.episodes or usual_episodes(settings.meta)[1]
+    name, title, family, simulator = choose_exam(learner, tasks)
     batch = learner.core.episodes_per_update
     simulator.spec.check_size(
         max(asked.count, TUNING_TASKS) * max(batch, settings.maml.episodes), "count"
@@ -103,7 +106,7 @@ def evaluate(
     methods = {settings.method: dict.fromkeys(marks, ours)} | controls.curves
 
     evaluation = {
-        "family": name or "the environment's own reward",
+        "family": title,
         "settings": asked.model_dump() | {"episodes": episodes},
         "meta_rounds": len(learner.history),
         "marks": marks,
@@ -115,7 +118,7 @@ def evaluate(
         "pictures": _pictures(learner, ours, test),
     }
     suffix = "_sac" * asked.sac
-    file = f"{name or 'env'}_{asked.count}x{episodes}_seed{asked.seed}{suffix}"
+    file = f"{Path(name).name}_{asked.count}x{episodes}_seed{asked.seed}{suffix}"
     learner.run.folder.save_evaluation(file, evaluation)
     return evaluation
 
@@ -222,18 +225,22 @@ def _milestones(learner: TrainedLearner, ours: Curve, test: Bench, mark: int) ->
 
 def _pictures(learner: TrainedLearner, ours: Curve, test: Bench) -> dict[str, Any]:
     """What the report draws: paths before and after adapting, and the outcomes of tasks."""
-    family, names = test.family, learner.spec.obs_names
-    axes = len(family.axes) if family else min(2, len(names))
-    before, after = (thin(ours.shown[n].path[..., :axes]) for n in (0, max(ours.shown)))
+    family = test.family if isinstance(test.family, Designed) else None
+    names, survey = learner.spec.obs_names, learner.run.folder.survey
+    shown = names[: len(family.axes) if family else 2]
+    if not family and survey.exists():
+        shown = read_json(survey)["axes"]
+    axes = [names.index(name) for name in shown]
+    before, after = (thin(ours.shown[n].path[..., axes]) for n in (0, max(ours.shown)))
     pictures = {
-        "path_axes": names[:axes],
+        "path_axes": shown,
         "before": before.tolist(),
         "after": after.tolist(),
     }
     if family:
         pictures |= {"task_axes": family.axes, "tasks": test.tasks.tolist()}
         pictures["goals"] = isinstance(family, Goal)
-    if family and learner.settings.discover:
+    if family and survey.exists():
         found = family.outcome(best_episodes(learner.run.discovered()))
         pictures["discovered"] = np.asarray(found).tolist()
     return pictures

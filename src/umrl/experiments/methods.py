@@ -1,7 +1,9 @@
 """From settings to the methods that they name."""
 
-import math
 from typing import Any
+
+import jax
+import numpy as np
 
 from umrl.discovery.dads import Dads
 from umrl.discovery.diayn import Diayn
@@ -12,20 +14,25 @@ from umrl.discovery.skills import SkillDiscovery, SkillMethod
 from umrl.discovery.slow import SlowDiscovery
 from umrl.discovery.snapshots import SnapshotDiscovery
 from umrl.discovery.sumr import Sumr
-from umrl.errors import unknown
-from umrl.interfaces import Discovered, Discovery, EnvSpec, Learner, MetaTrainer
+from umrl.errors import UmrlError, describe, unknown
+from umrl.interfaces import (
+    Discovered,
+    Discovery,
+    Episodes,
+    Learner,
+    MetaTrainer,
+    TaskFamily,
+    extras_of,
+)
 from umrl.meta.infer import Infer
 from umrl.meta.maml import Maml, MamlLearner, init_state
 from umrl.meta.pearl import Pearl
-from umrl.meta.repertoire import SAMPLES
-from umrl.meta.trials import capacity
-from umrl.rl.practice import episodes_a_round
 from umrl.seeding import stream
 from umrl.settings import Settings
+from umrl.spec import EnvSpec
 from umrl.tasks.designed import make_family
-
-PPO_COPIES = 7  # a round holds its observations, and two inputs of three times their size
-PEARL_COPIES = 100  # an update holds each step in the layers of several networks
+from umrl.tasks.labels import label_each
+from umrl.usercode import load_function, names_code
 
 
 def make_discovery(settings: Settings, spec: EnvSpec) -> Discovery[Any]:
@@ -34,6 +41,8 @@ def make_discovery(settings: Settings, spec: EnvSpec) -> Discovery[Any]:
             raise unknown("observation in --features", name, spec.obs_names)
     chosen = settings.features or spec.obs_names
     features = tuple(i for i, name in enumerate(spec.obs_names) if name in chosen)
+    if names_code(own := str(settings.discover)):
+        return _build(own, Discovery, spec=spec, features=features)
     if settings.discover == "slow":
         return SlowDiscovery(spec, features, settings.slow, settings.ppo)
     if settings.discover == "random":
@@ -56,11 +65,46 @@ def make_discovery(settings: Settings, spec: EnvSpec) -> Discovery[Any]:
 def make_meta_trainer(
     settings: Settings, spec: EnvSpec, discovered: Discovered
 ) -> MetaTrainer[Any]:
+    if names_code(settings.meta):
+        return _build(settings.meta, MetaTrainer, spec=spec, discovered=discovered)
     if settings.meta == "infer":
         return Infer(spec, discovered, settings.infer, settings.ppo)
     if settings.meta == "pearl":
         return Pearl(spec, discovered, settings.pearl)
     return Maml(spec, discovered, settings.maml)
+
+
+def find_family(name: str, env: str, spec: EnvSpec) -> TaskFamily:
+    if not names_code(name):
+        return make_family(env, name)
+    family = _build(name, TaskFamily, spec=spec)
+    try:
+        tasks, episodes = family.sample(stream(0, "trial"), 2), Episodes.blank(spec, 2)
+        episodes.extras.update(dict.fromkeys(extras_of(family), episodes.valid * 1.0))
+        jax.eval_shape(label_each, family, tasks, episodes)
+        if np.ndim(tasks) != 2:
+            raise ValueError(f"sample gave shape {np.shape(tasks)}, not [count, task size]")
+    except Exception as error:
+        raise UmrlError(
+            f"{name} cannot label episodes ({describe(error)}); make it an equinox.Module whose "
+            "label uses jax.numpy and returns (rewards, ended), each shaped like episodes.valid"
+        ) from error
+    return family
+
+
+def _build(reference: str, protocol: type, **given: Any) -> Any:
+    maker = load_function(reference)
+    try:
+        built = maker(*given.values())
+    except Exception as error:
+        raise UmrlError(
+            f"{reference} failed ({describe(error)}); it must take ({', '.join(given)})"
+        ) from error
+    if missing := [x for x in dir(protocol) if not x.startswith("_") and not hasattr(built, x)]:
+        raise UmrlError(
+            f"{reference} lacks {', '.join(missing)}; see {protocol.__name__} in umrl.interfaces"
+        )
+    return built
 
 
 def untrained_learner(settings: Settings, spec: EnvSpec) -> Learner[Any]:
@@ -69,32 +113,9 @@ def untrained_learner(settings: Settings, spec: EnvSpec) -> Learner[Any]:
     if settings.meta == "maml":  # it holds no tasks, which are slow to set up
         return MamlLearner(init_state(rng, spec, settings.maml), settings.maml)
     if settings.tasks is not None:
-        discovered = Discovered(make_family(settings.env, settings.tasks))
+        discovered = Discovered(find_family(settings.tasks, settings.env, spec))
     else:
         discovery = make_discovery(settings, spec)
         discovered = discovery.discovered(discovery.init(rng))
     trainer = make_meta_trainer(settings, spec, discovered)
     return trainer.learner(trainer.init(rng))
-
-
-def check_sizes(settings: Settings, spec: EnvSpec) -> None:
-    idle = settings.idle_groups
-    if "skills" not in idle:
-        replay = math.ceil(settings.skills.replay_steps / spec.horizon) + settings.skills.episodes
-        spec.check_size(replay, "skills.replay_steps, skills.episodes")
-    if "ppo" not in idle:
-        spec.check_size(PPO_COPIES * episodes_a_round(spec, settings.ppo), "ppo.steps_per_action")
-    if "infer" not in idle:
-        samples = math.ceil(2 * SAMPLES * settings.infer.repertoire / spec.horizon)
-        spec.check_size(samples, "infer.repertoire")
-    if "snapshots" not in idle:
-        spec.check_size(settings.snapshots.skills, "snapshots.skills")
-    if "pearl" not in idle:
-        pearl = settings.pearl
-        spec.check_size(capacity(spec, pearl), "pearl.replay_steps, pearl.trials")
-        steps = PEARL_COPIES * pearl.tasks * (pearl.batch + pearl.context)
-        spec.check_size(steps // spec.horizon, "pearl.tasks, pearl.batch, pearl.context")
-    if "maml" not in idle:
-        meta = settings.maml
-        each = meta.episodes * meta.inner_steps + meta.outer_episodes
-        spec.check_size(meta.tasks * each, "maml.tasks, maml.episodes, maml.outer_episodes")

@@ -5,6 +5,8 @@ import time
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from umrl.envs.rollout import Env
 from umrl.errors import UmrlError
 from umrl.experiments.progress import bar
@@ -15,11 +17,12 @@ from umrl.seeding import stream
 
 SAVE_EVERY_SECONDS = 10.0
 MILESTONES = 4
+Report = Callable[[str, Metrics, int], None]  # the stage, its last round, and its steps so far
 FIGURES = {
     "accuracy": "accuracy {accuracy:.0%}",
-    "cells": "cells {cells} (random {random_cells})",
+    "random_cells": "cells {cells} (random {random_cells})",
     "skill_reward": "reward {skill_reward:.2f}",
-    "post_update_return": "return {pre_update_return:.1f} -> {post_update_return:.1f}",
+    "pre_update_return": "return {pre_update_return:.1f} -> {post_update_return:.1f}",
 }
 
 
@@ -47,6 +50,7 @@ def run_stage(
     budget: int,
     title: str,
     progress: bool,
+    report: Report,
     products: Callable[[State], dict[str, Any]] = lambda state: {},
 ) -> State:
     """Resume the stage and finish it. `products` are saved beside the state.
@@ -67,7 +71,7 @@ def run_stage(
             state, metrics = trainer.advance(
                 state, env, index, stream(seed, stage.path.name, index)
             )
-            row = {name: x if isinstance(x, int) else x.item() for name, x in metrics.items()}
+            row = {name: np.asarray(x).item() for name, x in metrics.items()}
             _check_round(row, title)
             history.append({"round": index, **row, "seconds": time.monotonic() - started})
             passed, spent = MILESTONES * spent // budget, spent + row["env_steps"]
@@ -79,6 +83,7 @@ def run_stage(
             if done or time.monotonic() - last_save >= SAVE_EVERY_SECONDS:
                 stage.save({"state": state, **products(state)}, history, done)
                 last_save = time.monotonic()
+            report(stage.path.name, history[-1], spent)
     return state
 
 
@@ -88,10 +93,13 @@ def _keep_milestone(stage: Stage, rounds: int, products: dict[str, Any]) -> None
 
 
 def _check_round(row: Metrics, title: str) -> None:
-    if 2 * row["unstable"] > row["episodes"]:
+    if not row.get("env_steps", 0) + row.get("unstable", 0) or "episodes" not in row:
+        raise UmrlError(f"{title} counted no steps in a round; return tally(episodes) as metrics")
+    if 2 * row.setdefault("unstable", 0) > row["episodes"]:
         raise UmrlError(
             f"{title}: the simulation blew up or gave NaN in {row['unstable']} of "
-            f"{row['episodes']} episodes; shorten its time step or weaken its actuators"
+            f"{row['episodes']} episodes; shorten its time step or weaken its actuators, and "
+            "try umrl check"
         )
     for name, value in row.items():
         if not math.isfinite(value):

@@ -6,8 +6,9 @@ import jax
 import numpy as np
 
 from umrl.discovery.coverage import separation
-from umrl.interfaces import Array, Discovered, EnvSpec, Episodes, TaskFamily
+from umrl.interfaces import Array, Discovered, Episodes, TaskFamily
 from umrl.seeding import stream
+from umrl.spec import EnvSpec
 
 DRAWS = 50
 MIN_SEPARATION = 0.25

@@ -10,9 +10,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from umrl.interfaces import Array, EnvSpec, Episodes
+from umrl.interfaces import Array, Episodes
 from umrl.rl.networks import Gaussian, Mlp, Normalizer, make_mlp, moments
 from umrl.settings import PearlSettings
+from umrl.spec import EnvSpec
 
 LEAST_VARIANCE = 1e-7
 LEAST_MOVE = 0.02  # of a usual step; over less, a slope is mostly rounding

@@ -12,8 +12,10 @@ import numpy as np
 import optax
 
 from umrl.envs.rollout import Env, tally
-from umrl.interfaces import Array, Discovered, EnvSpec, Episodes, Metrics
+from umrl.interfaces import Array, Discovered, Episodes, Metrics
 from umrl.meta.inference import InferLearner
+from umrl.meta.landmarks import Landmarks
+from umrl.meta.reflexes import CHILDREN, Reflexes
 from umrl.meta.repertoire import Repertoire
 from umrl.rl.dynamics import ADAM, BATCH, Dynamics, fit_dynamics, init_dynamics
 from umrl.rl.networks import GaussianPolicy, blank_optimizer, blend, fit_normalizer
@@ -29,9 +31,12 @@ from umrl.rl.practice import (
     warm_up,
 )
 from umrl.settings import InferSettings, PpoSettings
+from umrl.spec import EnvSpec
 
 STEADY_SHARE = 0.25  # of a round's episodes keep one task throughout, for the repertoire
 DYNAMICS_SHARE = 0.4  # of a round's steps train the dynamics
+LEAST_WORK = 1.5e6  # weights times updates a round, so that a small network gets more
+MOST_UPDATES = 200
 
 
 class InferState(NamedTuple):
@@ -41,6 +46,8 @@ class InferState(NamedTuple):
     repertoire: Repertoire
     dynamics: Dynamics
     dynamics_optimizer: optax.OptState
+    landmarks: Landmarks
+    reflexes: Reflexes
 
 
 @dataclass(frozen=True)
@@ -69,6 +76,8 @@ class Infer:
             Repertoire.blank(self.spec, self.settings.repertoire, task_size),
             dynamics,
             blank_optimizer(ADAM, dynamics.network),
+            Landmarks.blank(self.spec),
+            Reflexes.blank(self.spec),
         )
 
     def advance(
@@ -86,32 +95,53 @@ class Infer:
         skills = skills.with_noise(calm * noise)
         steady = max(1, round(STEADY_SHARE * count))
         plans = draw_plans(family, rng, count, steady, self.ppo)
-        skills, episodes, metrics = practise(skills, env, plans, rng, self.ppo, calm * self.ppo.kl)
-        episodes = jax.device_get(episodes)
+        skills, (episodes, steps, metrics) = practise(
+            skills, env, plans, rng, self.ppo, calm * self.ppo.kl
+        )
         kept = jax.tree.map(lambda x: x[:steady], episodes)
         repertoire = state.repertoire.add(plans[:steady, 0], kept, rng)
         average = blend(state.average, skills.ppo.policy, index, self.settings.average)
-        dynamics = state.dynamics
+        dynamics, reflexes = state.dynamics, state.reflexes
+        generation = (1 + CHILDREN) * reflexes.episodes.valid.size
+        share = self.settings.breeding * count * self.spec.horizon / (generation or np.inf)
+        if (
+            int((index + 1) * share) > int(index * share)
+            and self.spec.action_size <= self.ppo.width
+        ):
+            reflexes, bred = reflexes.breed(env, skills.view.normalizer, rng)
+            taken.append(bred)
+            more = bred.steps(*np.divmod(real_steps(bred), bred.valid.shape[1]))
+            steps = jax.tree.map(lambda *x: np.concatenate(x), steps, more)
         if index == 0:
             unit = step_sizes(episodes).astype(np.float32)
             dynamics = dynamics._replace(normalizer=skills.view.normalizer, unit=unit)
         rate = 2e-3 / (1 + index / 50)
         dynamics, optimizer, error = fit_dynamics(
-            dynamics, state.dynamics_optimizer, *_draw_batches(episodes, rng), rate
+            dynamics, state.dynamics_optimizer, *self._draw_batches(steps, dynamics, rng), rate
         )
-        state = InferState(skills, noise, average, repertoire, dynamics, optimizer)
-        return state, tally(*taken, episodes) | metrics | {"dynamics_error": error}
+        landmarks = state.landmarks.add(episodes, steps, rng)
+        state = InferState(
+            skills, noise, average, repertoire, dynamics, optimizer, landmarks, reflexes
+        )
+        metrics |= {name: metrics[name] + cost for name, cost in tally(*taken).items()}
+        return state, metrics | {"dynamics_error": error}
+
+    def _draw_batches(
+        self, steps: Episodes, dynamics: Dynamics, rng: np.random.Generator
+    ) -> tuple[Array, Array]:
+        weights = sum(layer.size for layer in dynamics.network.weights)
+        size = episodes_a_round(self.spec, self.ppo) * self.spec.horizon
+        updates = math.ceil(
+            max(DYNAMICS_SHARE * size / BATCH, min(MOST_UPDATES, LEAST_WORK / weights))
+        )
+        drawn = rng.integers(len(steps.path), size=(updates, BATCH))
+        return steps.path[drawn], self.spec.to_choice(steps.actions[drawn, 0])
 
     def converged(self, history: list[Metrics]) -> bool:
         return False
 
     def learner(self, state: InferState) -> InferLearner:
         learned = state.skills.view, state.average, state.repertoire, state.dynamics
-        return InferLearner(*learned, self.spec, self.settings, self.ppo.legs)
-
-
-def _draw_batches(episodes: Episodes, rng: np.random.Generator) -> tuple[Array, Array]:
-    updates = math.ceil(DYNAMICS_SHARE * episodes.valid.size / BATCH)
-    drawn = rng.choice(real_steps(episodes), (updates, BATCH))
-    rows, steps = np.divmod(drawn, episodes.valid.shape[1])
-    return episodes.pairs(rows, steps), episodes.choices[rows, steps]
+        return InferLearner(
+            *learned, state.landmarks, state.reflexes, self.spec, self.settings, self.ppo.legs
+        )

@@ -9,16 +9,19 @@
 Real returns decide what is kept, so a reward that the model cannot explain is still learned.
 """
 
+from operator import itemgetter
 from typing import ClassVar, NamedTuple
 
 import equinox as eqx
 import jax
 import numpy as np
 
-from umrl.interfaces import Array, EnvSpec, Episodes, Steering, Wish
-from umrl.meta.guess import Guess, make_guess, place_of
+from umrl.interfaces import Array, Episodes, Steering, Wish
+from umrl.meta.guess import Guess, falls_short, make_guess, place_of
+from umrl.meta.landmarks import Landmarks
 from umrl.meta.memory import Memory
-from umrl.meta.rehearsal import Rehearsal, rehearse
+from umrl.meta.reflexes import Reflexes
+from umrl.meta.rehearsal import Experience, Rehearsal, rehearse
 from umrl.meta.repertoire import Repertoire
 from umrl.meta.reward_model import RewardModel, describe_steps, fit_rewards
 from umrl.meta.search import Record
@@ -27,7 +30,9 @@ from umrl.rl.dynamics import Dynamics
 from umrl.rl.networks import GaussianPolicy
 from umrl.rl.practice import View, task_at
 from umrl.settings import InferSettings
+from umrl.spec import EnvSpec
 
+STUDY_REHEARSALS = 3
 PROMISE = 0.15  # how much better a remembered task must look, as a share of the range of returns
 VARY = 0.6  # the share of the search that varies the best task; the rest tries remembered ones
 
@@ -50,6 +55,8 @@ class InferLearner(eqx.Module):
     policy: GaussianPolicy
     repertoire: Repertoire
     dynamics: Dynamics
+    landmarks: Landmarks
+    reflexes: Reflexes
     spec: EnvSpec = eqx.field(static=True)
     settings: InferSettings = eqx.field(static=True)
     legs: int = eqx.field(static=True)
@@ -64,9 +71,11 @@ class InferLearner(eqx.Module):
             memory=Memory.blank(self.spec),
             record=Record.blank(len(idlest)),
             episodes=np.zeros((), np.int32),
-            guess=Guess.blank(self.repertoire),
+            guess=Guess.blank(self.repertoire, self.reflexes),
             seed=np.asarray(rng.integers(2**31), np.int32),
-            rehearsal=Rehearsal.blank(self.dynamics, idlest, self.policy),
+            rehearsal=Rehearsal.blank(
+                self.dynamics, idlest, self.policy, len(self.reflexes.scores)
+            ),
             tuning=start_tuning(self.policy, self.spec, self.settings),
         )
 
@@ -94,18 +103,32 @@ class InferLearner(eqx.Module):
             return state._replace(tuning=tuning)
 
         state = state._replace(memory=state.memory.add(episode, rewards))
-        luck = state.memory.luck(self.spec.horizon)
-        if state.rehearsal.playing:
-            state = state._replace(rehearsal=state.rehearsal.judged(result, luck))
+        if rehearsed := bool(state.rehearsal.playing):
+            state = state._replace(rehearsal=state.rehearsal.judged(state.tuning.policy, result))
         elif (state.plan == state.plan[0]).all():
             state = state._replace(record=state.record.add(state.plan[0], result, self._spread))
-        model = None
-        if self._should_refit(state):
-            seen = state.memory.filled()
-            steps = describe_steps(seen.pairs, seen.actions)
-            model = fit_rewards(steps, seen.rewards, place_of(self.view.family), rng)
-            state = state._replace(guess=make_guess(model, self.view.family, self.repertoire))
-        return self._decide(state, model, luck, rng)
+        if not self._should_refit(state):
+            return self._decide(state, None, rng)
+        followed = state.guess.aims and (state.plan == state.guess.task).all()
+        state, model = self._refit(state, rng)
+        if followed and not rehearsed:
+            count = (state.rehearsal.shortfalls + 1) * falls_short(model, episode, self.repertoire)
+            state = state._replace(rehearsal=state.rehearsal._replace(shortfalls=np.int32(count)))
+        return self._decide(state, model, rng)
+
+    def study(self, state: Belief, episodes: Episodes, rewards: Array) -> Belief:
+        """No real episode judges what it rehearses here, but there is nothing better to go by."""
+        rng, memory = np.random.default_rng(int(state.seed)), state.memory
+        for row in range(len(rewards)):
+            memory = memory.add(jax.tree.map(itemgetter(row), episodes), rewards[row])
+        state, model = self._refit(state._replace(memory=memory), rng)
+        state = self._decide(state, None, rng)
+        if not self._may_rehearse(state):
+            return state
+        state = state._replace(rehearsal=state.rehearsal._replace(task=state.task))
+        for _ in range(STUDY_REHEARSALS):
+            state = self._rehearse(state, model, rng)
+        return state._replace(tuning=state.tuning._replace(best=state.rehearsal.policy))
 
     def memory(self) -> Episodes:
         return self.repertoire.filled().as_episodes()
@@ -114,10 +137,24 @@ class InferLearner(eqx.Module):
         known = self.repertoire.filled()
         steps = describe_steps(known.pairs, known.actions)
         model = fit_rewards(steps, rewards.ravel(), place_of(self.view.family), rng)
-        guess = make_guess(model, self.view.family, self.repertoire)
+        guess = make_guess(
+            model, self.view.family, self.repertoire, self.reflexes, self.spec.horizon, False
+        )
         remembered = known.tasks[known.returns(rewards).argmax()]
         task = guess.task if guess.trusted else remembered
         return self.start(rng)._replace(task=task, guess=guess)
+
+    def _seen(self, state: Belief) -> Experience:
+        return Experience(state.memory.filled(), self.repertoire.filled(), self.landmarks.filled())
+
+    def _refit(self, state: Belief, rng: np.random.Generator) -> tuple[Belief, RewardModel]:
+        seen, family = state.memory.filled(), self.view.family
+        steps = describe_steps(seen.pairs, seen.actions)
+        model = fit_rewards(steps, seen.rewards, place_of(family), rng, seen.ended)
+        guess = make_guess(
+            model, family, self.repertoire, self.reflexes, self.spec.horizon, seen.ended.any()
+        )
+        return state._replace(guess=guess), model
 
     def _should_refit(self, state: Belief) -> bool:
         """Fitting is the slow part, and gains little once the model has been put to the test."""
@@ -128,17 +165,17 @@ class InferLearner(eqx.Module):
         return bool(early or state.episodes % 6 == 5 or self._may_rehearse(state))
 
     def _may_rehearse(self, state: Belief) -> bool:
-        return bool(state.guess.unpractised and state.rehearsal.failures < self.settings.patience)
+        guess, rehearsal = state.guess, state.rehearsal
+        needed = guess.unpractised or (guess.complete and rehearsal.shortfalls >= 2)
+        return bool(needed and rehearsal.failures < self.settings.patience)
 
-    def _decide(
-        self, state: Belief, model: RewardModel | None, luck: float, rng: np.random.Generator
-    ) -> Belief:
+    def _decide(self, state: Belief, model: RewardModel | None, rng: np.random.Generator) -> Belief:
         """Choose the best behaviour, and that of the next episode."""
         guess, record, rehearsal = state.guess, state.record, state.rehearsal
         known = self.repertoire.filled().tasks
         best = known[guess.returns[: len(known)].argmax()]
         if not guess.informed and not state.episodes:
-            return state._replace(task=best, plan=self._tour(rng))
+            return self._look_around(state._replace(task=best), rng)
         if record.tries.any():
             best = record.tasks[record.best()]
         following = bool(guess.complete and state.episodes < self.settings.model_episodes)
@@ -147,32 +184,38 @@ class InferLearner(eqx.Module):
             best = guess.task
         state = state._replace(task=best, episodes=state.episodes + np.int32(1))
 
-        to_beat, policy = record.bounds(0)[record.best()], self.policy
-        if rehearsal.result > to_beat - luck:
+        searched, to_beat, policy = best, record.bounds(0)[record.best()], self.policy
+        if rehearsal.result > to_beat - rehearsal.luck:
             to_beat, best, policy = rehearsal.result, rehearsal.task, rehearsal.best
             if rehearsal.failures >= self.settings.patience:  # no search would do better
                 state = state._replace(episodes=np.int32(self.settings.search_episodes))
-        tuning = state.tuning._replace(policy=self.policy, best=policy)
+        state = state._replace(
+            task=best, tuning=state.tuning._replace(policy=self.policy, best=policy)
+        )
         if state.episodes >= self.settings.search_episodes:
-            trial, tuning = best, tuning.begin(to_beat)
-        elif model and (rehearsal := self._rehearse(state, model, rng)).playing:
-            trial, tuning = rehearsal.task, tuning._replace(policy=rehearsal.policy)
-        else:
-            trial = self._next_trial(state, following, rng)
-        plan = np.tile(trial, (self.legs, 1))
-        return state._replace(task=best, plan=plan, rehearsal=rehearsal, tuning=tuning)
-
-    def _rehearse(self, state: Belief, model: RewardModel, rng: np.random.Generator) -> Rehearsal:
-        """It starts from the better of the model's task and a promising remembered one."""
-        rehearsal, record = state.rehearsal, state.record
-        if not self._may_rehearse(state):
-            return rehearsal
+            return state._replace(
+                plan=np.tile(best, (self.legs, 1)), tuning=state.tuning.begin(to_beat)
+            )
+        if not (model and self._ready_to_rehearse(state)):
+            trial = self._next_trial(state._replace(task=searched), following, rng)
+            return state._replace(plan=np.tile(trial, (self.legs, 1)))
         if np.isinf(rehearsal.result):
-            if record.tries.sum() < 1 + self._remembered(state)[1]:
-                return rehearsal
-            rehearsal = rehearsal._replace(task=record.tasks[record.best()])
-        seen = state.memory.filled(), self.repertoire.filled()
-        return rehearse(rehearsal, self.view, model, *seen, self.spec, rng)
+            state = state._replace(rehearsal=rehearsal._replace(task=record.tasks[record.best()]))
+        forecasts = np.where(rehearsal.tried, -np.inf, guess.reflexes)
+        # Where luck is large, a reflex's one episode says little of its next.
+        if (
+            forecasts.max(initial=-np.inf)
+            > max(to_beat, guess.returns[: len(known)].max()) + rehearsal.luck
+            and not rehearsal.failures
+        ):
+            return self._try_reflex(state, int(forecasts.argmax()))
+        return self._rehearse(state, model, rng)
+
+    def _ready_to_rehearse(self, state: Belief) -> bool:
+        """It starts from the better of the model's task and a promising remembered one."""
+        first = np.isinf(state.rehearsal.result)
+        due = 1 + (first and self._remembered(state)[1])
+        return self._may_rehearse(state) and bool(state.record.tries.sum() >= due)
 
     def _next_trial(self, state: Belief, following: bool, rng: np.random.Generator) -> Array:
         guess, record = state.guess, state.record
@@ -214,6 +257,30 @@ class InferLearner(eqx.Module):
         spot = seen.pairs[seen.rewards.argmax(), 1, place]
         task = family.aim(Wish(place, spot, np.zeros(len(place))))
         return task if state.record.find(task, self._spread) is None else None
+
+    def _look_around(self, state: Belief, rng: np.random.Generator) -> Belief:
+        """While nothing pays, the whole reward may be in an ending, which the skills avoid."""
+        untried = np.isfinite(self.reflexes.scores) & ~state.rehearsal.tried
+        if untried[-1:].any() and state.memory.rewards.max() <= 0 and not state.memory.ended.any():
+            return self._try_reflex(state, len(untried) - 1)
+        return state._replace(
+            plan=self._tour(rng), tuning=state.tuning._replace(policy=self.policy)
+        )
+
+    def _try_reflex(self, state: Belief, index: int) -> Belief:
+        tried = state.rehearsal.tried | (np.arange(len(self.reflexes.scores)) == index)
+        return state._replace(
+            rehearsal=state.rehearsal._replace(tried=tried, playing=np.True_),
+            tuning=state.tuning._replace(policy=self.reflexes.policy(index, self.policy)),
+        )
+
+    def _rehearse(self, state: Belief, model: RewardModel, rng: np.random.Generator) -> Belief:
+        rehearsal = rehearse(state.rehearsal, self.view, model, self._seen(state), self.spec, rng)
+        return state._replace(
+            plan=np.tile(rehearsal.task, (self.legs, 1)),
+            rehearsal=rehearsal,
+            tuning=state.tuning._replace(policy=rehearsal.policy),
+        )
 
     def _tour(self, rng: np.random.Generator) -> Array:
         if isinstance(family := self.view.family, Steering):

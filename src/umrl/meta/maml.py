@@ -15,12 +15,13 @@ import numpy as np
 from jax.tree_util import Partial
 
 from umrl.envs.rollout import Env, random_episodes, rollout, tally
-from umrl.interfaces import Array, Discovered, EnvSpec, Episodes, Metrics, TaskFamily
+from umrl.interfaces import Array, Discovered, Episodes, Metrics, TaskFamily
 from umrl.rl.networks import Gaussian, GaussianPolicy, Normalizer, fit_normalizer, make_policy
 from umrl.rl.policy_gradient import Samples, batch_share, make_samples, objective
 from umrl.rl.stopping import has_levelled
 from umrl.rl.trpo import fisher_product, natural_step, surrogate, trust_region_step
 from umrl.settings import MamlSettings
+from umrl.spec import EnvSpec
 from umrl.tasks.labels import label_each, label_pool
 
 OUTER_DAMPING = 1e-5

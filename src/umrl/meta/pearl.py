@@ -14,7 +14,7 @@ import optax
 from jax.tree_util import Partial
 
 from umrl.envs.rollout import Env, random_episodes, rollout, tally
-from umrl.interfaces import Array, Discovered, EnvSpec, Episodes, Metrics, TaskFamily, extras_of
+from umrl.interfaces import Array, Discovered, Episodes, Metrics, TaskFamily, extras_of
 from umrl.meta.context import Encoder, as_context, init_encoder
 from umrl.meta.pearl_update import PRIOR, Learned, Units, critic_rewards, update
 from umrl.meta.posterior import PearlLearner
@@ -33,6 +33,7 @@ from umrl.rl.practice import real_steps
 from umrl.rl.replay import Replay, empty_replay
 from umrl.rl.sac import init_sac
 from umrl.settings import PearlSettings
+from umrl.spec import EnvSpec
 from umrl.tasks.labels import label_each
 
 UNIT_SAMPLE = (64, 64)  # tasks, and steps for each

@@ -1,5 +1,6 @@
 """How PEARL adapts: draw a latent task from the belief, follow it for an episode, believe again."""
 
+from operator import itemgetter
 from typing import ClassVar, NamedTuple
 
 import equinox as eqx
@@ -7,12 +8,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from umrl.interfaces import Array, EnvSpec, Episodes
+from umrl.interfaces import Array, Episodes
 from umrl.meta.context import Context, Encoder, as_context
 from umrl.meta.trials import TRIAL
 from umrl.rl.networks import Mlp
 from umrl.rl.sac import sample_choice
 from umrl.settings import PearlSettings
+from umrl.spec import EnvSpec
 
 NOISY_EPISODES = 2  # without noise, an episode shows the reward's slope along one line only
 
@@ -57,6 +59,11 @@ class PearlLearner(eqx.Module):
         inputs = policy_inputs(self.encoder, latent, obs)
         noise = noise * (episodes < NOISY_EPISODES)
         return self.settings.reach * sample_choice(self.actor, inputs, noise)[0]
+
+    def study(self, state: Posterior, episodes: Episodes, rewards: Array) -> Posterior:
+        for row in range(len(rewards)):
+            state = self.update(state, *jax.tree.map(itemgetter([row]), (episodes, rewards)))
+        return state
 
     @jax.jit
     def update(self, state: Posterior, episodes: Episodes, rewards: Array) -> Posterior:

@@ -19,8 +19,8 @@ MIN_SHARE = 0.01  # of the variance must be left for another term to be sought
 
 def design(terms: list[Term], steps: Array) -> Array:
     """Columns for the constant, the effort, then each term."""
-    xp, effort = steps.__array_namespace__(), steps[:, -1:]
-    return xp.concat([xp.ones_like(effort), effort, *(t.columns(steps) for t in terms)], axis=1)
+    effort = steps[:, -1:]
+    return np.hstack([np.ones_like(effort), effort, *(term.columns(steps) for term in terms)])
 
 
 @dataclass(frozen=True)

@@ -1,56 +1,77 @@
-"""Learns in imagination what training hardly practised, such as holding a pose.
+"""Learns in imagination what no task achieves, such as holding a pose or swinging up.
 
-The policy climbs the reward model's gradient through a few steps of the learned dynamics, from
-states that it has really been in. One real episode then judges it.
+One real episode then judges the policy, and its steps mend the models.
 """
 
 from typing import NamedTuple
 
-import equinox as eqx
-import jax
-import jax.numpy as jnp
 import numpy as np
-import optax
 
-from umrl.interfaces import Array, EnvSpec
+from umrl.interfaces import Array
+from umrl.meta.formula import as_formula
+from umrl.meta.landmarks import Landmarks
 from umrl.meta.memory import Memory
 from umrl.meta.repertoire import Repertoire
 from umrl.meta.reward_model import RewardModel, describe_steps
+from umrl.meta.world import Scene, fit_ending, imagine, sight
 from umrl.rl.dynamics import BATCH, Dynamics, fit_dynamics
-from umrl.rl.networks import GaussianPolicy, Mlp
+from umrl.rl.networks import GaussianPolicy, Mlp, make_mlp
 from umrl.rl.practice import View
+from umrl.spec import EnvSpec
 
-UPDATES, STEPS, STARTS = 40, 10, 64
+UPDATES, STARTS = 800, 32
 RECENT = 600  # the real steps from which imagined episodes start
-NOISE = 0.05  # so that the policy cannot rely on a flaw in the dynamics
-DYNAMICS_RATE = 5e-4
-ADAM = optax.adam(1e-3, b2=0.95)
+DYNAMICS_RATES = 1e-3 * np.sin(np.linspace(0.05, 3.1, 400), dtype=np.float32)  # one for each update
+ENDING_UPDATES = 600
+WIDTH, RATE = 64, 3e-3
+MARGIN = 0.1  # of an observation's range, by which imagination may leave it
+LUCK = 3  # standard deviations of a start's value
+
+
+class Experience(NamedTuple):
+    memory: Memory
+    repertoire: Repertoire
+    landmarks: Landmarks
 
 
 class Rehearsal(NamedTuple):
     dynamics: Dynamics
+    ending: Mlp
+    critic: Mlp
     task: Array  # what the policy is shown throughout
-    policy: GaussianPolicy
+    policy: GaussianPolicy  # the one that climbs
     best: GaussianPolicy
     result: Array  # the highest real return; minus infinity before the first
-    failures: Array  # to beat it, in a row
-    playing: Array  # the next episode is `policy`'s
+    luck: Array  # how much a return may owe to where its episode started
+    shortfalls: Array  # episodes in a row in which the model's task fell far short
+    failures: Array  # to beat `result`, in a row
+    tried: Array  # for each reflex
+    playing: Array  # the next episode is a trial
 
     @staticmethod
-    def blank(dynamics: Dynamics, task: Array, policy: GaussianPolicy) -> "Rehearsal":
-        nothing, no = np.zeros((), np.int32), np.zeros((), bool)
-        return Rehearsal(dynamics, task, policy, policy, np.float32(-np.inf), nothing, no)
+    def blank(
+        dynamics: Dynamics, task: Array, policy: GaussianPolicy, reflexes: int
+    ) -> "Rehearsal":
+        rng, size = np.random.default_rng(0), len(dynamics.unit)
+        ending, critic = (
+            make_mlp(rng, size, WIDTH, 1, smooth=smooth, output_gain=0) for smooth in (False, True)
+        )
+        scores = (
+            np.float32(-np.inf),
+            np.float32(0),
+            np.int32(0),
+            np.int32(0),
+            np.zeros(reflexes, bool),
+        )
+        return Rehearsal(dynamics, ending, critic, task, policy, policy, *scores, np.False_)
 
-    def judged(self, result: float, luck: float) -> "Rehearsal":
-        """The newer policy is taken for the better, unless it falls short by more than luck.
-
-        One that does is rehearsed further all the same, since its steps mend the dynamics.
-        """
+    def judged(self, trial: GaussianPolicy, result: float) -> "Rehearsal":
+        """The newer policy is taken for the better, unless it falls short by more than luck."""
         return self._replace(
-            best=self.policy if result > self.result - luck else self.best,
+            best=trial if result > self.result - self.luck else self.best,
             result=np.float32(max(result, self.result)),
             failures=np.int32(0 if result > self.result else self.failures + 1),
-            playing=np.zeros((), bool),
+            playing=np.False_,
         )
 
 
@@ -58,56 +79,55 @@ def rehearse(
     state: Rehearsal,
     view: View,
     model: RewardModel,
-    memory: Memory,
-    repertoire: Repertoire,
+    seen: Experience,
     spec: EnvSpec,
     rng: np.random.Generator,
 ) -> Rehearsal:
+    memory, repertoire, landmarks = seen
+    pairs = repertoire.pairs.reshape(-1, 2, spec.obs_size)
+    actions = repertoire.actions.reshape(-1, spec.action_size)
     # Half of each batch comes from training, so that a few new episodes do not erase the rest.
-    new = rng.integers(len(memory.pairs), size=(UPDATES, BATCH // 2))
-    old = tuple(rng.integers(size, size=new.shape) for size in repertoire.pairs.shape[:2])
-    pairs = np.concatenate([memory.pairs[new], repertoire.pairs[old]], 1)
-    choices = spec.to_choice(np.concatenate([memory.actions[new], repertoire.actions[old]], 1))
-    dynamics = fit_dynamics(state.dynamics, None, pairs, choices, DYNAMICS_RATE)[0]
+    shape = len(DYNAMICS_RATES), BATCH // 2
+    new, old = (rng.integers(len(x), size=shape) for x in (memory.pairs, pairs))
+    batches = np.concatenate([memory.pairs[new], pairs[old]], 1)
+    choices = spec.to_choice(np.concatenate([memory.actions[new], actions[old]], 1))
+    dynamics = fit_dynamics(state.dynamics, None, batches, choices, DYNAMICS_RATES)[0]
 
-    starts = rng.choice(memory.pairs[-RECENT:, 0], (UPDATES, STARTS))
-    noise = NOISE * rng.standard_normal((UPDATES, STEPS, STARTS, spec.action_size), np.float32)
-    mean = _climb(
-        state.policy.mean, dynamics, view, state.task, model.traceable(), spec, starts, noise
+    endings, ending = np.concatenate([landmarks.endings, memory.pairs[memory.ended]]), None
+    pools = [memory.pairs[-RECENT:, 0], pairs[:, 0], landmarks.starts, endings[:, 0]]
+    if len(endings):
+        over, going = (_mix(x, ENDING_UPDATES, rng) for x in ([endings[:, 1]], pools))
+        ending = fit_ending(state.ending, view.normalizer, over, going)
+
+    visited = np.concatenate([pairs[:, 1], memory.pairs[:, 1], landmarks.starts, endings[:, 1]])
+    margin = MARGIN * np.ptp(visited, axis=0)
+    box = np.stack([visited.min(0) - margin, visited.max(0) + margin])
+    limits = np.quantile(memory.rewards[~memory.ended | memory.ended.all()], [0, 1])
+    limits += np.array([-1, 1]) * np.ptp(limits)
+    rewards = model.predict(describe_steps(pairs, actions).astype(float)).clip(*limits)
+    zero = rewards.mean()
+    usual, bonus = (zero, model.bonus) if ending else (0, 0)  # without endings, neither matters
+    unit = max(rewards.std(), np.ptp(limits) / 30) + abs(bonus / sight(spec) - usual) or 1
+    scaled = (np.float32(x / unit) for x in (limits - zero, usual, bonus))
+    scene = Scene(view, state.task, dynamics, box, ending, as_formula(model, zero, unit), *scaled)
+
+    starts = _mix(pools, UPDATES, rng)
+    openings = _mix([landmarks.starts], 1, rng)[0] if len(landmarks.starts) else starts[0]
+    rate, seed = np.float32(RATE / (1 + state.failures)), np.int32(rng.integers(2**31))
+    networks = state.policy.mean, state.critic
+    mean, critic, spread = imagine(scene, *networks, starts, openings, rate, seed, spec)
+    return state._replace(
+        dynamics=dynamics,
+        ending=ending or state.ending,
+        critic=critic,
+        policy=GaussianPolicy(mean, state.policy.log_std),
+        luck=np.float32(LUCK * unit * spread),
+        playing=np.True_,
     )
-    policy = GaussianPolicy(mean, state.policy.log_std)
-    return state._replace(dynamics=dynamics, policy=policy, playing=np.ones((), bool))
 
 
-@eqx.filter_jit
-def _climb(
-    mean: Mlp,
-    dynamics: Dynamics,
-    view: View,
-    task: Array,
-    model: RewardModel,
-    spec: EnvSpec,
-    starts: Array,
-    noise: Array,
-) -> Mlp:
-    def loss(mean: Mlp, starts: Array, noise: Array) -> Array:
-        def step(obs: Array, noise: Array) -> tuple[Array, Array]:
-            choices = mean(view(task, obs)) + noise
-            # The gradient passes through the clip, or an action past its range could never return.
-            choices += jax.lax.stop_gradient(choices.clip(-0.999, 0.999) - choices)
-            pairs = jnp.stack([obs, dynamics(obs, choices)], 1)
-            return pairs[:, 1], model.predict(describe_steps(pairs, spec.to_action(choices)))
-
-        return -jax.lax.scan(step, starts, noise)[1].mean()
-
-    def update(
-        state: tuple[Mlp, optax.OptState], batch: tuple[Array, Array]
-    ) -> tuple[tuple[Mlp, optax.OptState], None]:
-        # Only the gradient's direction is kept, so that one wild batch cannot swamp the rest.
-        gradient = jax.grad(loss)(state[0], *batch)
-        size = optax.tree.norm(gradient) + 1e-20
-        gradient = jax.tree.map(lambda x: jnp.nan_to_num(x / size), gradient)
-        change, optimizer = ADAM.update(gradient, state[1])
-        return (optax.apply_updates(state[0], change), optimizer), None
-
-    return jax.lax.scan(update, (mean, ADAM.init(mean)), (starts, noise))[0][0]
+def _mix(pools: list[Array], batches: int, rng: np.random.Generator) -> np.ndarray:
+    """Batches of STARTS observations, to which each pool that has any gives equally."""
+    pools = [pool for pool in pools if len(pool)]
+    drawn = [rng.choice(pool, (batches, STARTS)) for pool in pools]
+    return np.choose(np.arange(STARTS)[:, None] % len(pools), drawn)

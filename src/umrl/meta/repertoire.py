@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from umrl.interfaces import Array, EnvSpec, Episodes
+from umrl.interfaces import Array, Episodes
+from umrl.spec import EnvSpec
 
 SAMPLES = 24  # steps kept of an episode
 

@@ -1,10 +1,10 @@
 """Explains the rewards of a few hundred steps by a short formula, which holds far beyond them.
 
-    reward = constant + cost x effort + up to three terms
+    reward = constant + cost x effort + up to three terms + a bonus if the episode terminates
 
-A term is a slope in a few signals, or a peak at some value of them. Signals are the observations
-and their changes in a step. A network would fit the same steps, but could not say where a peak is
-before the agent had stood on it.
+A term is a slope in a few signals, or a peak at some value of them. Signals are the observations,
+their changes in a step, and any gap to a target. A network would fit the same steps, but could not
+say where a peak is before the agent had stood on it.
 """
 
 from typing import NamedTuple
@@ -12,10 +12,12 @@ from typing import NamedTuple
 import numpy as np
 
 from umrl.interfaces import Array, Wish
+from umrl.meta.gaps import NONE, find_gaps, with_gaps
 from umrl.meta.regression import EXACT, Regression, design
 from umrl.meta.terms import Term
 
 MAX_ROWS = 800
+USABLE = 0.5  # the share of the rewards that a model must explain to be of use
 MINOR = 0.25  # a task weighs its signals alike, so it leaves out terms this much smaller
 
 
@@ -29,30 +31,55 @@ def describe_steps(pairs: Array, actions: Array) -> Array:
 class RewardModel(NamedTuple):
     terms: list[Term]
     weights: np.ndarray  # of the constant, the effort, then each term's columns
-    wish: Wish | None  # None if no signal was found to matter
+    wish: Wish | None  # None if no signal was found to matter, or if a gap does
     explained: float  # the share of the rewards' variance, leaving out step-to-step noise
     complete: bool  # nothing but such noise is left, so it can be trusted far from the steps
+    gaps: np.ndarray = NONE
+    bonus: float = 0
+    early: bool = False  # its terms are in the observation before the step, not after
 
     def predict(self, steps: Array) -> Array:
-        return design(self.terms, steps) @ self.weights
-
-    def traceable(self) -> "RewardModel":
-        """The formula alone, up to a constant and a scale. It compiles once for each shape."""
-        terms = [term._replace(signals=np.array(term.signals)) for term in self.terms]
-        weights = np.append(0, self.weights[1:] / np.abs(self.weights[1:]).max())
-        return RewardModel(terms, weights, None, 0, False)
+        """Without the bonus."""
+        return design(self.terms, with_gaps(earlier(steps, self.early), self.gaps)) @ self.weights
 
 
 def fit_rewards(
-    steps: np.ndarray, rewards: np.ndarray, place: list[int], rng: np.random.Generator
+    steps: np.ndarray,
+    rewards: np.ndarray,
+    place: list[int],
+    rng: np.random.Generator,
+    ended: np.ndarray | None = None,
 ) -> RewardModel:
     """`steps` [N, 2 O + 1] are in the order taken, which is how noise is told from misfit.
 
     Where the steps leave it open, a peak in the signals `place` is preferred.
     """
     steps, rewards = steps.astype(float), rewards.astype(float)
+    if ended is not None and 0 < ended.mean() < 1:
+        model = fit_rewards(steps[~ended], rewards[~ended], place, rng)
+        return model._replace(bonus=float((rewards[ended] - model.predict(steps[ended])).mean()))
+    model = _fit(steps, rewards, place, rng)
+    if model.explained < USABLE or (model.complete and len(model.terms) < 2):
+        return model
+    other = _fit(earlier(steps), rewards, place, rng)._replace(early=True)
+    fewer = len(other.terms) < len(model.terms)
+    return other if 1 - other.explained < (1 - model.explained) * (1 if fewer else 0.7) else model
+
+
+def earlier(steps: Array, share: Array = 1) -> Array:
+    """With the observations as they were this share of a step before."""
+    size = steps.shape[1] // 2
+    parts = [steps[:, :size] - share * steps[:, size:-1], steps[:, size:]]
+    return steps.__array_namespace__().concat(parts, axis=1)
+
+
+def _fit(
+    steps: np.ndarray, rewards: np.ndarray, place: list[int], rng: np.random.Generator
+) -> RewardModel:
     centred = (rewards - rewards.mean()) / (rewards.std() or 1)
-    rows = _telling_rows(centred, rng)
+    rows, signals = _telling_rows(centred, rng), steps.shape[1] - 1
+    gaps = find_gaps(steps[rows], centred[rows])
+    steps, place = with_gaps(steps, gaps), [*range(signals, signals + len(gaps))] or place
     terms = Regression(steps[rows], centred[rows], place).best_terms()
     columns = design(terms, steps)
     lengths = np.linalg.norm(columns, axis=0) + 1e-300
@@ -64,9 +91,11 @@ def fit_rewards(
     if terms and lasting > 3 * np.sqrt(len(steps)):
         missed = min(missed, abs(errors[1:] @ errors[:-1]) / lasting)
     wish = _wish(terms, weights[2:], steps, centred) if terms else None
+    if wish and wish.signals.max() >= signals:  # a task's goal is fixed
+        wish = None
     white = abs(errors[1:] @ errors[:-1]) < 3 * (errors @ errors) / np.sqrt(len(steps))
     complete = missed < 0.3 and (white or missed < 100 * EXACT)
-    return RewardModel(terms, weights, wish, float(1 - missed), bool(complete))
+    return RewardModel(terms, weights, wish, float(1 - missed), bool(complete), gaps)
 
 
 def _telling_rows(rewards: np.ndarray, rng: np.random.Generator) -> np.ndarray:

@@ -26,7 +26,7 @@ HAVE_A_RADIUS = ("spike", "bell", "plateau")
 
 class Term(NamedTuple):
     shape: str  # "slope", or one of PEAKS
-    signals: Array  # a list, or an array for compiled code
+    signals: list[int]
     origin: np.ndarray  # [signals]
     scale: float
     peak: np.ndarray  # in scales from the origin; then the log radius, if it has one
@@ -40,9 +40,11 @@ class Term(NamedTuple):
     def shaped(self, scaled: Array, peak: Array) -> Array:
         if self.shape == "slope":
             return scaled
-        count = len(self.signals)
-        radius = np.e ** peak[count:].sum().clip(-8, 8)
-        return PEAKS[self.shape]((scaled - peak[:count, None]) / radius)[None]
+        offset = scaled - peak[: len(self.signals), None]
+        return PEAKS[self.shape](offset / self.radius(peak))[None]
+
+    def radius(self, peak: Array) -> float:
+        return np.exp(peak[len(self.signals) :].sum().clip(-8, 8))
 
     @property
     def size(self) -> int:

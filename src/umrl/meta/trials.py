@@ -11,9 +11,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from umrl.interfaces import Array, EnvSpec, Episodes
+from umrl.interfaces import Array, Episodes
 from umrl.rl.replay import Replay
 from umrl.settings import PearlSettings
+from umrl.spec import EnvSpec
 
 TRIAL = 3
 OWN_STEPS = 0.5  # of a task's batch come from its own trial, and the rest from anywhere

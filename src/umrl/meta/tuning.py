@@ -9,12 +9,13 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
-from umrl.interfaces import Array, EnvSpec, Episodes
+from umrl.interfaces import Array, Episodes
 from umrl.rl.networks import GaussianPolicy
 from umrl.rl.policy_gradient import make_samples
 from umrl.rl.practice import View
 from umrl.rl.trpo import natural_step
 from umrl.settings import InferSettings
+from umrl.spec import EnvSpec
 
 TESTS = 2
 DISCOUNT, TRACE_DECAY = 0.97, 0.9

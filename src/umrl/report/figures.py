@@ -45,7 +45,7 @@ def _draw_paths(axes: Axes, paths: np.ndarray, names: list[str], dot: int = 14) 
     for path, colour in zip(paths, colours, strict=True):
         axes.plot(*path.T, color=colour, linewidth=1, alpha=0.8)
     axes.scatter(paths[:, -1, 0], paths[:, -1, 1], color=colours, s=dot, zorder=3)
-    axes.set(xlabel=names[0], ylabel=names[1])
+    axes.set(xlabel=_plain(names[0]), ylabel=_plain(names[1]))
     return colours
 
 
@@ -53,7 +53,9 @@ def adaptation(evaluation: dict[str, Any]) -> str:
     figure, (axes,) = _panels(1, width=9.2)
     for method, (colour, line) in zip(evaluation["methods"], METHOD_STYLES, strict=False):
         mean, low, high = np.array(method["mean"]).T
-        axes.plot(evaluation["marks"], mean, line, color=colour, marker=".", label=method["name"])
+        axes.plot(
+            evaluation["marks"], mean, line, color=colour, marker=".", label=_plain(method["name"])
+        )
         if line == "-":
             axes.fill_between(evaluation["marks"], low, high, color=colour, alpha=0.12, linewidth=0)
     axes.set(xlabel="adaptation episodes", ylabel="return without exploration")
@@ -98,7 +100,7 @@ def tasks(pictures: dict[str, Any]) -> str:
 def _draw_curves(axes: Axes, rows: Rows, title: str, *curves: tuple[str, str, str]) -> None:
     steps = np.cumsum([row["env_steps"] for row in rows])
     for name, label, colour in curves:
-        values, marker = [row[name] for row in rows], "o" if len(rows) == 1 else ""
+        values, marker = [row.get(name, np.nan) for row in rows], "o" if len(rows) == 1 else ""
         axes.plot(steps, values, color=colour, marker=marker, linewidth=1, label=label)
     axes.set(xlabel="environment steps", title=title)
     axes.locator_params(axis="x", nbins=5)
@@ -106,12 +108,26 @@ def _draw_curves(axes: Axes, rows: Rows, title: str, *curves: tuple[str, str, st
         axes.legend(frameon=False)
 
 
+def _draw_own(axes: Axes, rows: Rows) -> None:
+    """The last metric of a user's own method."""
+    name = [name for name in rows[0] if name != "seconds"][-1]
+    _draw_curves(axes, rows, _plain(name), (name, "", OURS))
+
+
+def _plain(text: str) -> str:
+    """Matplotlib would read what lies between dollar signs as mathematics."""
+    return text.replace("$", r"\$")
+
+
 def discovery(rows: Rows, survey: dict[str, Any] | None) -> str:
     learned = "accuracy" in rows[0]
     figure, panels = _panels(1 + learned + bool(survey), width=3.5)
     cells = (("cells", "this method", OURS), ("random_cells", "random actions", GREY))
-    _draw_curves(panels[0], rows, "cells visited in a round", *cells)
-    panels[0].set_ylim(bottom=0)
+    if "random_cells" in rows[0]:
+        _draw_curves(panels[0], rows, "cells visited in a round", *cells)
+        panels[0].set_ylim(bottom=0)
+    else:
+        _draw_own(panels[0], rows)
     if learned:
         _draw_curves(panels[1], rows, "discriminator accuracy", ("accuracy", "", OURS))
     if survey:
@@ -150,8 +166,10 @@ def meta_training(rows: Rows) -> str:
     figure, (axes,) = _panels(1, width=9.2)
     if "skill_reward" in rows[0]:
         _draw_curves(axes, rows, "reward a step on the training tasks", ("skill_reward", "", OURS))
-        return _data_url(figure)
-    before = ("pre_update_return", "before adapting", GREY)
-    after = ("post_update_return", "after", OURS)
-    _draw_curves(axes, rows, "return on the training tasks", before, after)
+    elif "pre_update_return" in rows[0]:
+        before = ("pre_update_return", "before adapting", GREY)
+        after = ("post_update_return", "after", OURS)
+        _draw_curves(axes, rows, "return on the training tasks", before, after)
+    else:
+        _draw_own(axes, rows)
     return _data_url(figure)

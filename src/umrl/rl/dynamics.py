@@ -7,8 +7,9 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
-from umrl.interfaces import Array, EnvSpec
+from umrl.interfaces import Array
 from umrl.rl.networks import Mlp, Normalizer, make_mlp
+from umrl.spec import EnvSpec
 
 BATCH = 256
 ADAM = optax.scale_by_adam()
@@ -37,7 +38,10 @@ def init_dynamics(rng: np.random.Generator, spec: EnvSpec) -> Dynamics:
 def fit_dynamics(
     dynamics: Dynamics, optimizer: optax.OptState | None, pairs: Array, choices: Array, rate: Array
 ) -> tuple[Dynamics, optax.OptState, Array]:
-    """An update for each batch of `pairs` [updates, BATCH, 2, O]. Also gives the mean error."""
+    """An update for each batch of `pairs` [updates, BATCH, 2, O]. Also gives the mean error.
+
+    `rate` is one step size, or one for each update.
+    """
 
     def error(network: Mlp, pairs: Array, choices: Array) -> Array:
         obs, next_obs = pairs[:, 0], pairs[:, 1]
@@ -47,12 +51,14 @@ def fit_dynamics(
         return jnp.hypot(miss, 0.1).mean()
 
     def update(
-        state: tuple[Mlp, optax.OptState], batch: tuple[Array, Array]
+        state: tuple[Mlp, optax.OptState], batch: tuple[Array, Array, Array]
     ) -> tuple[tuple[Mlp, optax.OptState], Array]:
-        loss, gradient = jax.value_and_grad(error)(state[0], *batch)
+        loss, gradient = jax.value_and_grad(error)(state[0], *batch[:2])
         slope, optimizer = ADAM.update(gradient, state[1])
-        return (jax.tree.map(lambda x, dx: x - rate * dx, state[0], slope), optimizer), loss
+        return (jax.tree.map(lambda x, dx: x - batch[2] * dx, state[0], slope), optimizer), loss
 
     first = dynamics.network, optimizer or ADAM.init(dynamics.network)
-    (network, optimizer), losses = jax.lax.scan(update, first, (pairs, choices))
+    (network, optimizer), losses = jax.lax.scan(
+        update, first, (pairs, choices, jnp.broadcast_to(rate, len(pairs)))
+    )
     return dynamics._replace(network=network), optimizer, losses.mean()

@@ -9,7 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
-from umrl.interfaces import Array, EnvSpec, Episodes, State
+from umrl.interfaces import Array, Episodes, State
+from umrl.spec import EnvSpec
 
 
 class Mlp(eqx.Module):

@@ -4,6 +4,7 @@ A policy that only ever held one task an episode cannot stop or turn when it is 
 """
 
 import math
+from collections import Counter
 from functools import partial
 from typing import NamedTuple
 
@@ -13,13 +14,16 @@ import jax.numpy as jnp
 import numpy as np
 from jax.tree_util import Partial
 
-from umrl.envs.rollout import Env, random_episodes, rollout
-from umrl.interfaces import Array, EnvSpec, Episodes, Metrics, Steering, TaskFamily
+from umrl.envs.rollout import Env, random_episodes, rollout, tally
+from umrl.interfaces import Array, Episodes, Metrics, Steering, TaskFamily
 from umrl.rl.advantages import value_of_ending
 from umrl.rl.networks import GaussianPolicy, Normalizer, moments
 from umrl.rl.noise import find_noise
 from umrl.rl.ppo import PpoState, Steps, init_ppo, ppo_update
 from umrl.settings import PpoSettings
+from umrl.spec import EnvSpec
+
+MOST_EPISODES = 16  # times a round's usual number
 
 
 class View(eqx.Module):
@@ -93,6 +97,12 @@ def task_at(plans: Array, step: Array, horizon: int) -> Array:
     return plans[..., step * plans.shape[-2] // horizon, :]
 
 
+class Round(NamedTuple):
+    episodes: Episodes  # one for each plan
+    steps: Episodes  # [N] of one step each, from those and any further episodes
+    metrics: Metrics
+
+
 def practise(
     skills: Practised,
     env: Env,
@@ -100,19 +110,45 @@ def practise(
     rng: np.random.Generator,
     settings: PpoSettings,
     kl_target: float,
-) -> tuple[Practised, Episodes, Metrics]:
-    """Take an episode for each plan, and learn from them."""
-    actor = Partial(_follow, skills.view, skills.ppo.policy, plans, env.spec.horizon)
-    episodes = rollout(env, actor, (len(plans),), rng)
-    # Only real steps are drawn, so that episodes which end early still fill every update.
-    real = real_steps(episodes)
-    updates = settings.epochs * settings.batches
-    draws = updates * math.ceil(episodes.valid.size / settings.batches)
-    passes = math.ceil(draws / len(real))
-    order = np.concatenate([rng.permutation(real) for _ in range(passes)]).astype(np.int32)
-    order = order[:draws].reshape(updates, -1)
-    ppo, metrics = _learn(skills, episodes, plans, order, kl_target, settings)
-    return skills._replace(ppo=ppo), episodes, metrics
+) -> tuple[Practised, Round]:
+    """Take an episode for each plan, and more if they end early. Then learn from them."""
+    count, horizon = len(plans), env.spec.horizon
+    size, parts, costs = count * horizon, list[Packed](), Counter[str]()
+    while True:
+        actor = Partial(_follow, skills.view, skills.ppo.policy, plans, horizon)
+        episodes = jax.device_get(rollout(env, actor, (len(plans),), rng))
+        if not parts:
+            first = episodes
+        parts.append(_pack(episodes, plans))
+        costs.update(tally(episodes))
+        if 2 * costs["env_steps"] >= size or costs["episodes"] > MOST_EPISODES * count:
+            break
+        wider = 4 if 4 * first.valid.sum() < size else 1
+        plans = draw_plans(skills.view.family, rng, wider * count, 0, settings)
+    packed = jax.tree.map(lambda *x: np.concatenate(x)[:size], *parts)
+    real, updates = len(packed.linked), settings.epochs * settings.batches
+    draws = updates * math.ceil(size / settings.batches)
+    passes = [rng.permutation(real) for _ in range(math.ceil(draws / real))]
+    order = np.concatenate(passes, dtype=np.int32)[:draws].reshape(updates, -1)
+    padded = jax.tree.map(lambda x: np.pad(x, [(0, size - real)] + [(0, 0)] * (x.ndim - 1)), packed)
+    ppo, metrics = _learn(skills, padded, order, kl_target, settings, horizon)
+    return skills._replace(ppo=ppo), Round(first, packed.steps, dict(costs) | metrics)
+
+
+class Packed(NamedTuple):
+    """The real steps of episodes, end to end."""
+
+    steps: Episodes
+    tasks: Array
+    linked: Array  # the next step is of the same episode, and has the same task
+
+
+def _pack(episodes: Episodes, plans: Array) -> Packed:
+    horizon = episodes.valid.shape[1]
+    rows, steps = np.divmod(real_steps(episodes), horizon)
+    tasks = plans[rows, steps * plans.shape[1] // horizon]
+    linked = (np.diff(rows) == 0) & (tasks[1:] == tasks[:-1]).all(-1)
+    return Packed(episodes.steps(rows, steps), tasks, np.append(linked, False))
 
 
 def real_steps(episodes: Episodes) -> np.ndarray:
@@ -132,40 +168,32 @@ def _follow(
     return policy(view(task_at(plans, step, horizon), obs)).sample(noise)
 
 
-def label_plans(family: TaskFamily, plans: Array, episodes: Episodes) -> tuple[Array, Array]:
-    """Each step's reward and ending [E, T], for the task that it was taken under."""
-    horizon = episodes.valid.shape[-1]
-    steps = np.arange(horizon)
-    labels = jax.vmap(jax.vmap(family.label, (0, None)))(plans, episodes)
-    rewards, ended = (x[:, steps * plans.shape[1] // horizon, steps] for x in labels)
-    return jnp.where(episodes.valid, rewards, 0), ended
-
-
-@partial(jax.jit, static_argnums=5)
+@partial(jax.jit, static_argnums=(4, 5))
 def _learn(
     skills: Practised,
-    episodes: Episodes,
-    plans: Array,
+    packed: Packed,
     order: Array,
     kl_target: Array,
     settings: PpoSettings,
+    horizon: int,
 ) -> tuple[PpoState, Metrics]:
-    family, valid = skills.view.family, episodes.valid
-    tasks = task_at(plans, np.arange(valid.shape[1]), valid.shape[1])
-    rewards, ended = label_plans(family, plans, episodes)
+    family, (each, tasks, linked) = skills.view.family, packed
+    rewards, ended = (x[:, 0] for x in jax.vmap(family.label)(tasks, each))
+    valid = each.valid[:, 0]
+    rewards = jnp.where(valid, rewards, 0)
     mean, _ = moments(rewards, valid)
-    goes_on = jnp.pad(valid[:, 1:], ((0, 0), (0, 1)))
-    fell = valid & ~goes_on & episodes.terminated[:, None]
     if family.invented:
-        rewards += fell * value_of_ending(rewards, valid, settings.discount)
+        rewards += each.terminated * value_of_ending(rewards, valid, settings.discount)
     steps = Steps(
-        skills.view(tasks, episodes.obs),
-        skills.view(tasks, episodes.next_obs),
-        episodes.choices,
+        skills.view(tasks, each.obs[:, 0]),
+        skills.view(tasks, each.next_obs[:, 0]),
+        each.choices[:, 0],
         rewards,
         valid,
-        ended | fell,
-        goes_on & (tasks == jnp.roll(tasks, -1, 1)).all(-1),
+        ended | each.terminated,
+        linked,
     )
+    # In rows, which are traced side by side. Where an episode spans two, the critic joins them.
+    steps = jax.tree.map(lambda x: x.reshape(-1, horizon, *x.shape[1:]), steps)
     ppo, metrics = ppo_update(skills.ppo, steps, order, kl_target, settings)
     return ppo, metrics | {"skill_reward": mean}

@@ -7,7 +7,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from umrl.interfaces import Array, EnvSpec, Episodes, Metrics, State
+from umrl.interfaces import Array, Episodes, Metrics, State
+from umrl.spec import EnvSpec
 
 
 class Transitions(NamedTuple):
@@ -68,20 +69,9 @@ class Replay(NamedTuple):
         return Transitions(one.obs[:, 0], one.choices[:, 0], one.next_obs[:, 0], one.terminated)
 
     def steps(self, rows: Array, steps: Array) -> Episodes:
-        """Each as an episode of one step, which a task can label."""
-        episodes = self.episodes
-        horizon = episodes.valid.shape[1]
-        last = (steps + 1 == horizon) | ~episodes.valid[rows, jnp.minimum(steps + 1, horizon - 1)]
-        at = rows[..., None], steps[..., None]
-        return Episodes(
-            episodes.path[at[0], at[1] + np.arange(2)],
-            episodes.choices[at].clip(-1, 1),
-            episodes.actions[at],
-            episodes.valid[at],
-            episodes.terminated[rows] & last,
-            jnp.zeros(rows.shape, bool),
-            {name: values[at] for name, values in episodes.extras.items()},
-        )
+        """With their choices clipped, as they were when applied."""
+        each = self.episodes.steps(rows, steps)
+        return each._replace(choices=each.choices.clip(-1, 1))
 
 
 def empty_replay(

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -16,6 +17,11 @@ from safetensors.numpy import save
 from umrl.errors import UmrlError, describe
 
 Tree = TypeVar("Tree")
+FORMAT = 2
+# Parts of infer's arrays that format 1 lacks. They are read as they are before any training.
+SINCE_FORMAT_2 = re.compile(
+    r"landmarks/|reflexes|rehearsal/(critic/|ending/|luck|shortfalls|tried)|memory/ended"
+)
 
 
 @contextmanager
@@ -38,6 +44,13 @@ def reading(path: Path) -> Iterator[None]:
             f"{path} is damaged or missing ({describe(error)}); restore it from a copy, or train "
             "into a new folder"
         ) from error
+
+
+def check_format(version: int, path: Path) -> None:
+    if version > FORMAT:
+        raise UmrlError(
+            f"{path} has format {version}, newer than this umrl's {FORMAT}; upgrade umrl"
+        )
 
 
 def partial_name(name: str) -> str:
@@ -73,7 +86,8 @@ def write_tree(path: Path, tree: Any, notes: dict[str, Any]) -> None:
     """A pytree's arrays, each under its path in the tree, with a checksum."""
     arrays = {name: np.asarray(leaf, order="C") for name, leaf in _named_leaves(tree).items()}
     checksums = {name: zlib.crc32(array.data) for name, array in arrays.items()}
-    write_bytes(path, save(arrays, {"umrl": json.dumps({"crc32": checksums, **notes})}))
+    notes = {"format": FORMAT, "crc32": checksums, **notes}
+    write_bytes(path, save(arrays, {"umrl": json.dumps(notes)}))
 
 
 def read_notes(path: Path) -> dict[str, Any]:
@@ -81,12 +95,27 @@ def read_notes(path: Path) -> dict[str, Any]:
         return dict(json.loads(file.metadata()["umrl"]))
 
 
+def has_note(path: Path, name: str) -> bool:
+    with suppress(UmrlError):
+        return name in read_notes(path)
+    return False
+
+
+def checksum(tree: Any) -> int:
+    return zlib.crc32(b"".join(np.asarray(leaf).tobytes() for leaf in jax.tree.leaves(tree)))
+
+
 def read_tree(path: Path, like: Tree) -> Tree:
     """The saved arrays, in the structure of `like`. The file may hold others too."""
     leaves = []
     with reading(path), safe_open(path, "numpy") as file:
-        checksums = json.loads(file.metadata()["umrl"])["crc32"]
+        notes = json.loads(file.metadata()["umrl"])
+        check_format(notes.get("format", 1), path)
+        checksums = notes["crc32"]
         for name, expected in _named_leaves(like).items():
+            if name not in checksums and SINCE_FORMAT_2.search(name):
+                leaves.append(expected)
+                continue
             array = file.get_tensor(name)
             if (array.shape, array.dtype) != (expected.shape, expected.dtype):
                 raise ValueError(f"{name} does not fit the run's settings")

@@ -14,9 +14,10 @@ from filelock import FileLock, Timeout
 
 from umrl.errors import UmrlError
 from umrl.runs import files
+from umrl.runs.files import FORMAT
 
-FORMAT = 1
 MANIFEST = "run.json"
+MODEL = "model.mjz"
 LOCK = ".lock"
 LIBRARIES = ("umrl", "jax", "jaxlib", "equinox", "optax", "numpy", "mujoco", "gymnasium")
 
@@ -78,6 +79,7 @@ class RunFolder:
         self.meta = Stage(self.path / "meta")
         self.survey = self.discovery.path / "survey.json"
         self.report = self.path / "report.html"
+        self.tensorboard = self.path / "tensorboard"
         self._evaluations = self.path / "evaluations"
 
     def exists(self) -> bool:
@@ -129,7 +131,7 @@ class RunFolder:
                 shutil.copytree(self.path, partial, ignore=skip, dirs_exist_ok=True)
                 partial.rename(kept)
             derived = (*self._evaluations.glob("*.json"), self.report, self.survey)
-            for stale in (*derived, self.meta.checkpoint):
+            for stale in (*derived, *self.tensorboard.glob("meta/*"), self.meta.checkpoint):
                 stale.unlink(missing_ok=True)
 
     def save_evaluation(self, name: str, evaluation: dict[str, Any]) -> None:
@@ -148,11 +150,7 @@ class RunFolder:
 def read_manifest(path: Path) -> dict[str, Any]:
     manifest = files.read_json(path)
     with files.reading(path):
-        if manifest["format"] > FORMAT:
-            raise UmrlError(
-                f"{path} has format {manifest['format']}, newer than this umrl's {FORMAT}; "
-                "upgrade umrl"
-            )
+        files.check_format(manifest["format"], path)
         for part, kind in (("settings", dict), ("environment", dict), ("versions", list)):
             if not isinstance(manifest[part], kind):
                 raise ValueError(f"its {part} cannot be read")

@@ -8,6 +8,7 @@ import numpy as np
 
 from umrl.errors import UmrlError, describe, unknown
 from umrl.interfaces import Array, Episodes
+from umrl.spec import EnvSpec
 from umrl.tasks.labels import cut
 
 StepFunction = Callable[[Any, Any, Any], Any]
@@ -50,7 +51,7 @@ def check_reward(value: Any, source: str) -> float:
 class UserTask:
     """Labels episodes step by step, and calls nothing after an episode's ending."""
 
-    obs_names: tuple[str, ...]
+    spec: EnvSpec
     reward: StepFunction | None  # None for the environment's own
     ends: StepFunction | None = None
 
@@ -62,7 +63,7 @@ class UserTask:
                 self._named(episodes.obs[episode]),
                 self._named(episodes.next_obs[episode]),
             )
-            actions = np.array(episodes.actions[episode], float)
+            actions = self.spec.native(np.array(episodes.actions[episode], float))
             for t in range(int(episodes.valid[episode].sum())):
                 step, arguments = (*episode, t), (obs[t], actions[t], next_obs[t])
                 if self.reward is None:
@@ -78,7 +79,7 @@ class UserTask:
     def _named(self, rows: np.ndarray) -> list[Observation]:
         named = [row.view(Observation) for row in np.array(rows, float)]
         for row in named:
-            row.names = self.obs_names
+            row.names = self.spec.obs_names
         return named
 
 

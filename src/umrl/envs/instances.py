@@ -1,0 +1,104 @@
+"""Instances of a Gymnasium environment in one process. Workers import this, so it has no JAX."""
+
+import weakref
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+import gymnasium
+import numpy as np
+
+from umrl.envs.spaces import describe_spaces
+from umrl.errors import UmrlError, describe
+from umrl.settings import SimSettings
+from umrl.usercode import load_function, names_code
+
+Factory = Callable[[], Any]
+TERMINATED, TRUNCATED, REWARD = -3, -2, -1  # the columns of a step, after its observation
+
+
+def make_factory(source: str | Callable[..., Any], sim: SimSettings) -> Factory:
+    if callable(source):
+        return partial(source, **sim.kwargs)
+    if names_code(source):
+        return partial(load_function(source), **sim.kwargs)
+    if ":" not in source:  # "module:id" is registered only once its module is imported
+        try:
+            gymnasium.spec(source)
+        except gymnasium.error.Error as error:
+            raise UmrlError(
+                f"unknown environment {source!r} ({error}); give point, cheetah, ant, a "
+                "Gymnasium id (MODULE:ID if a package registers it), FILE.py:FACTORY or ROBOT.xml"
+            ) from error
+    kwargs: dict[str, Any] = {"max_episode_steps": sim.horizon} | sim.kwargs
+    return partial(gymnasium.make, source, **kwargs)
+
+
+class Instances:
+    def __init__(self, factory: Factory, horizon: int | None, own_reward: bool) -> None:
+        self._factory, self._own_reward = factory, own_reward
+        self.envs: list[Any] = []
+        weakref.finalize(self, _close, self.envs)
+        self._grow(1)
+        self.spec = describe_spaces(self.envs[0], horizon)
+        self._actions = self.envs[0].action_space
+
+    def reset(self, seeds: list[int]) -> np.ndarray:
+        self._grow(len(seeds))
+        obs = np.empty((len(seeds), self.spec.obs_size))
+        with blaming_environment("reset"):
+            for i, seed in enumerate(seeds):
+                seen, _ = self.envs[i].reset(seed=seed)
+                obs[i] = self.spec.flatten(seen)
+        return obs
+
+    def step(self, rows: list[int], actions: np.ndarray) -> np.ndarray:
+        """A row for each of those instances: its observation, then the three named columns."""
+        space, flatten = self._actions, self.spec.flatten
+        actions = self.spec.native(actions)
+        if self.spec.first_action is None:  # float32 may round past a float64 bound
+            actions = actions.astype(space.dtype).clip(space.low, space.high)
+        obs, outcomes = np.empty((len(rows), self.spec.obs_size)), []
+        with blaming_environment("step"):
+            for k, i in enumerate(rows):
+                seen, reward, terminated, truncated, _ = self.envs[i].step(actions[k])
+                obs[k] = flatten(seen)
+                reward = np.asarray(reward, float).item() if self._own_reward else 0
+                outcomes.append((bool(terminated), bool(truncated), reward))
+        return np.concatenate([obs, np.array(outcomes, float).reshape(-1, 3)], 1)
+
+    def sample(self) -> np.ndarray:
+        """A short episode that is always the same, unless the environment is not."""
+        rng, shape = np.random.default_rng(0), (20, 1, self.spec.action_size)
+        seen = [self.reset([0])[0]]
+        for action in self.spec.to_action(rng.uniform(-1, 1, shape).astype(np.float32)):
+            seen.append(self.step([0], action)[0])
+            if seen[-1][[TERMINATED, TRUNCATED]].any() or not np.isfinite(seen[-1][:REWARD]).all():
+                break
+        return np.concatenate(seen)
+
+    def _grow(self, count: int) -> None:
+        while len(self.envs) < count:
+            with blaming_environment("factory"):
+                env = self._factory()
+            if not isinstance(env, gymnasium.Env):
+                raise UmrlError(f"the factory gave a {type(env).__name__}; return a gymnasium.Env")
+            if any(env.unwrapped is other.unwrapped for other in self.envs):
+                raise UmrlError("the factory gave one environment twice; make a new one each call")
+            self.envs.append(env)
+
+
+@contextmanager
+def blaming_environment(part: str) -> Iterator[None]:
+    try:
+        yield
+    except UmrlError:
+        raise
+    except Exception as error:
+        raise UmrlError(f"the environment's {part} failed ({describe(error)}); fix it") from error
+
+
+def _close(envs: list[Any]) -> None:
+    for env in envs:
+        env.close()

@@ -1,0 +1,41 @@
+"""Finds a reward of the gap between something that moves and a target that each episode draws.
+
+Both are taken to be up to three neighbouring observations, as positions are.
+"""
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from umrl.interfaces import Array
+
+NONE = np.zeros((0, 2), int)
+MOST_TARGETS = 12  # observations that are tried as part of one
+BINS = 20
+CLEARLY = 0.1  # how much more a gap in fewer observations must explain
+LEAST_SHARE = 0.4  # of the rewards' variance, which the distance alone must explain
+
+
+def with_gaps(steps: Array, gaps: Array) -> Array:
+    """The gaps [G, 2], each an observation less another, become the last signals."""
+    parts = [steps[:, :-1], steps[:, gaps[:, 0]] - steps[:, gaps[:, 1]], steps[:, -1:]]
+    return steps.__array_namespace__().concat(parts, axis=1)
+
+
+def find_gaps(steps: np.ndarray, rewards: np.ndarray) -> np.ndarray:
+    """`rewards` are standardised."""
+    obs, changes = np.split(steps[:, :-1], 2, 1)
+    moving = (changes != 0).mean(0) > 0.05
+    still = ~moving & obs.any(0)
+    still &= still[::-1].cumsum()[::-1] <= MOST_TARGETS
+    best, found = LEAST_SHARE, NONE
+    for size in range(min(3, obs.shape[1]), 0, -1) if len(steps) > 2 * BINS else ():
+        runs = sliding_window_view(np.arange(obs.shape[1]), size)
+        movers = runs[moving[runs].all(1)]
+        for target in runs[still[runs].all(1)] if len(movers) else ():
+            distances = ((obs[:, movers] - obs[:, None, target]) ** 2).sum(-1)
+            bins = np.array_split(rewards[distances.argsort(0)] - rewards.mean(), BINS)
+            between = np.sum([len(x) * x.mean(0) ** 2 for x in bins], axis=0)
+            shares = between / (len(steps) * rewards.var() or 1)
+            if shares.max() > best + CLEARLY * (size < len(found)):
+                best, found = shares.max(), np.stack([movers[shares.argmax()], target], 1)
+    return found

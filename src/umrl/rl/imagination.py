@@ -1,0 +1,90 @@
+"""Trains a policy inside a learned model, by gradients through a few steps and then a critic.
+
+This is short-horizon actor-critic (Xu et al., 2022), with a learned simulator.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import optax
+
+from umrl.interfaces import Array
+from umrl.rl.networks import Mlp
+
+STEPS = 4
+NOISE = 0.3
+TRACE_DECAY = 0.95
+RESTART = 0.3  # the chance that an imagined episode starts afresh, in each update
+Learning = tuple[Mlp, optax.OptState]
+
+
+class World(NamedTuple):
+    inputs: Callable[[Array], Array]  # the policy's, from observations
+    # From observations and choices: the next observations, rewards, and chances of going on.
+    step: Callable[[Array, Array], tuple[Array, Array, Array]]
+    value: Callable[[Mlp, Array], Array]
+    discount: float
+
+
+def lambda_returns(rewards: Array, discounts: Array, next_values: Array) -> Array:
+    """All are [steps, ...]."""
+
+    def step(later: Array, now: tuple[Array, Array, Array]) -> tuple[Array, Array]:
+        reward, discount, value = now
+        return (reward + discount * (value + TRACE_DECAY * (later - value)),) * 2
+
+    return jax.lax.scan(step, next_values[-1], (rewards, discounts, next_values), reverse=True)[1]
+
+
+def climb(
+    world: World, policy: Mlp, critic: Mlp, starts: Array, rate: Array, key: Array
+) -> tuple[Mlp, Mlp]:
+    """An update of both networks for each batch of `starts` [updates, N, O]."""
+    adam = optax.adam(optax.linear_schedule(rate, rate / 10, len(starts)), b1=0.7, b2=0.95)
+
+    def descend(state: Learning, gradient: Mlp) -> Learning:
+        # Only the gradient's direction is kept, so that one wild batch cannot swamp the rest.
+        size = optax.tree.norm(gradient) + 1e-20
+        gradient = jax.tree.map(lambda x: jnp.nan_to_num(x / size), gradient)
+        change, optimizer = adam.update(gradient, state[1])
+        return optax.apply_updates(state[0], change), optimizer
+
+    def policy_loss(policy: Mlp, critic: Mlp, obs: Array, noise: Array) -> tuple[Array, Array]:
+        def step(obs: Array, noise: Array) -> tuple[Array, tuple[Array, ...]]:
+            choices = policy(world.inputs(obs))
+            next_obs, rewards, goes_on = world.step(obs, choices + noise)
+            return next_obs, (next_obs, rewards, goes_on, choices)
+
+        later, rewards, goes_on, choices = jax.lax.scan(step, obs, noise)[1]
+        returns = lambda_returns(rewards, world.discount * goes_on, world.value(critic, later))
+        path = jnp.concatenate([obs[None], later])
+        alive = jnp.concatenate([jnp.ones_like(goes_on[:1]), goes_on]).cumprod(0)
+        # Past the actuator's range nothing changes, so nothing else would call a choice back.
+        excess = ((jnp.abs(choices) - 1.1).clip(0) ** 2).sum((0, 2))
+        return (0.3 * excess - returns[0]).mean(), (path, returns, alive)
+
+    def fit(state: Learning, batch: tuple[Array, Array, Array]) -> tuple[Learning, None]:
+        obs, returns, alive = batch
+        gradient = jax.grad(lambda x: (alive * (world.value(x, obs) - returns) ** 2).sum())
+        return descend(state, gradient(state[0])), None
+
+    def update(state: Array, batch: tuple[Array, Array]) -> tuple[Array, None]:
+        (acting, judging, obs, alive), (fresh, key) = state, batch
+        noise_key, restart_key = jax.random.split(key)
+        restart = jax.random.uniform(restart_key, alive.shape) >= alive * (1 - RESTART)
+        noise = NOISE * jax.random.normal(noise_key, (STEPS, len(obs), len(policy.biases[-1])))
+        gradient, (path, returns, alive) = jax.grad(policy_loss, has_aux=True)(
+            acting[0], judging[0], jnp.where(restart[:, None], fresh, obs), noise
+        )
+        judging = jax.lax.scan(fit, judging, (path[:-1], returns, alive[:-1]))[0]
+        return (descend(acting, gradient), judging, path[-1], alive[-1]), None
+
+    networks = ((network, adam.init(network)) for network in (policy, critic))
+    first, keys = (
+        (*networks, starts[0], jnp.ones(starts.shape[1])),
+        jax.random.split(key, len(starts)),
+    )
+    last: Array = jax.lax.scan(update, first, (starts, keys))[0]
+    return last[0][0], last[1][0]
