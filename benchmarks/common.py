@@ -1,5 +1,6 @@
 """What the benchmarks share: timing in fresh processes, and saving small result files."""
 
+import argparse
 import json
 import os
 import platform
@@ -14,6 +15,17 @@ import numpy as np
 
 RESULTS = Path(__file__).parent / "results"
 REPEATS = 5
+
+
+def main(description, experiments):
+    """Runs the named experiments, each a function of the folder for runs and of the seeds."""
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("experiments", nargs="+", choices=experiments)
+    parser.add_argument("--out", type=Path, required=True)
+    parser.add_argument("--seeds", type=int, nargs="+", default=[601, 602, 603])
+    arguments = parser.parse_args()
+    for name in arguments.experiments:
+        experiments[name](arguments.out, arguments.seeds)
 
 
 def seconds(work):

@@ -3,16 +3,14 @@
 python benchmarks/default.py point cheetah ant --out runs/benchmarks
 """
 
-import argparse
 import json
 import time
 from functools import partial
-from pathlib import Path
 
 import gymnasium
 import jax
 import numpy as np
-from common import save, umrl_command
+from common import main, save, umrl_command
 
 import umrl
 from umrl.experiments.adaptation import adapt_batch
@@ -38,7 +36,7 @@ GYMNASIUM = {
 
 def trained(out, env, seed, *flags, tasks_from=None):
     """The run, and the seconds and memory that its command took."""
-    folder = out / "-".join([env, str(seed), *(flag.strip("-") for flag in flags)])
+    folder = out / "-".join([env.split(":")[-1], str(seed), *(flag.strip("-") for flag in flags)])
     timing = folder.with_name(f"{folder.name}.json")
     if not timing.exists():
         if folder.exists():
@@ -192,10 +190,4 @@ EXPERIMENTS = {name: partial(headline, name) for name in HEADLINES}
 EXPERIMENTS |= {"robustness": robustness, "zero-shot": zero_shot, "stock-ant": stock_ant}
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("experiments", nargs="+", choices=EXPERIMENTS)
-    parser.add_argument("--out", type=Path, required=True)
-    parser.add_argument("--seeds", type=int, nargs="+", default=[301, 302, 303])
-    arguments = parser.parse_args()
-    for name in arguments.experiments:
-        EXPERIMENTS[name](arguments.out, arguments.seeds)
+    main(__doc__, EXPERIMENTS)

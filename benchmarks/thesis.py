@@ -3,12 +3,10 @@
 python benchmarks/thesis.py point cheetah off-dads sumr dads --out runs/benchmarks
 """
 
-import argparse
 from functools import partial
-from pathlib import Path
 
 import numpy as np
-from common import save
+from common import main, save
 from default import COUNT, medians, trained
 from jax.tree_util import Partial
 from reach import act
@@ -109,12 +107,11 @@ EXPERIMENTS = {env: partial(designed, env) for env in DESIGNED} | {
     "dads": dads,
 }
 
+
+def on_each_seed(name, out, seeds):
+    rows = {seed: EXPERIMENTS[name](out, seed) for seed in seeds}
+    save(f"thesis-{name}", {"median": medians(rows.values()), "seeds": rows})
+
+
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("experiments", nargs="+", choices=EXPERIMENTS)
-    parser.add_argument("--out", type=Path, required=True)
-    parser.add_argument("--seeds", type=int, nargs="+", default=[601, 602, 603])
-    arguments = parser.parse_args()
-    for name in arguments.experiments:
-        rows = {seed: EXPERIMENTS[name](arguments.out, seed) for seed in arguments.seeds}
-        save(f"thesis-{name}", {"median": medians(rows.values()), "seeds": rows})
+    main(__doc__, {name: partial(on_each_seed, name) for name in EXPERIMENTS})

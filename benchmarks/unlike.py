@@ -1,15 +1,14 @@
-"""The default method beside the controls, on rewards and bodies unlike those it was made on.
+"""The default method beside the controls, on odd rewards and on Gymnasium's own.
 
-python benchmarks/unlike.py rewards bodies --out runs/benchmarks
+python benchmarks/unlike.py height joint pendulum maze --out runs/benchmarks
 """
 
-import argparse
 import json
 from dataclasses import replace
-from pathlib import Path
+from functools import partial
 
 import numpy as np
-from common import save
+from common import main, save
 from default import trained
 from odd_rewards import ODD
 
@@ -17,7 +16,18 @@ from umrl.baselines.sac import SacLearner
 from umrl.experiments.evaluation import TUNING_TASKS, Bench, run_controls
 from umrl.experiments.statistics import mean_interval
 
-BODIES = {"Pusher-v5": [], "Reacher-v5": [], "Swimmer-v5": ["--sim.horizon=200"]}
+# An id, the repeats of its own reward, and how many of those SAC gets.
+BODIES = {
+    "pendulum": ("Pendulum-v1", 8, 8),
+    "mountain-car": ("MountainCarContinuous-v0", 8, 4),
+    "reacher": ("Reacher-v5", 8, 8),
+    "swimmer": ("Swimmer-v5", 8, 4),
+    "maze": ("gymnasium_robotics:PointMaze_UMaze-v3", 16, 16),
+    "hopper": ("Hopper-v5", 8, 8),
+    "cart-pole": ("CartPole-v1", 8, 8),
+    "double-pendulum": ("InvertedDoublePendulum-v5", 8, 8),
+    "pusher": ("Pusher-v5", 8, 8),
+}
 
 
 def sac_returns(out, name, test, marks):
@@ -29,53 +39,41 @@ def sac_returns(out, name, test, marks):
     return dict(zip(marks, np.array(json.loads(file.read_text())), strict=True))
 
 
-def against_controls(learner, name, family, marks, arguments):
-    env = learner.run.simulator(None, own_reward=family is None)
-    test = Bench(env, family, "test tasks", arguments.count, arguments.seed)
-    tuning = Bench(env, family, "tuning tasks", TUNING_TASKS, arguments.seed)
+def against_controls(out, learner, name, family, marks, count, sac_count):
+    seed, source = learner.settings.seed, learner.settings.env
+    env = learner.run.simulator(source, own_reward=family is None)
+    test = Bench(env, family, "test tasks", count, seed)
+    tuning = Bench(env, family, "tuning tasks", TUNING_TASKS, seed)
+    sac = sac_returns(out, name, replace(test, count=sac_count), marks)
     ours = test.run("", learner.core, marks).after
     controls = {
         control: {mark: curves[mark].after[mark] for mark in marks}
         for control, curves in run_controls(learner, test, tuning, marks, marks, False)[0].items()
-    }
-    few = replace(test, count=arguments.sac_count)
-    controls["SAC"] = sac_returns(arguments.out, name, few, marks)
+    } | {"SAC": sac}
 
     def describe(mark, returns):
         lead, low, high = mean_interval(ours[mark][: len(returns)] - returns)
         return f"{returns.mean():.1f} (lead {lead:.1f}, 95% {low:.1f} to {high:.1f})"
 
-    return {
-        f"after {mark}": {"umrl": round(ours[mark].mean(), 1)}
+    return {"seed": seed, "tasks": count, "for SAC": sac_count} | {
+        f"after {mark}": {"umrl": round(ours[mark].mean(), 1), "each": str(ours[mark].round(1))}
         | {control: describe(mark, returns[mark]) for control, returns in controls.items()}
         for mark in marks
     }
 
 
-def rewards(arguments):
-    learner, _ = trained(arguments.out, "ant", arguments.seed)
-    figures = {"seed": arguments.seed, "tasks": arguments.count, "for SAC": arguments.sac_count}
-    for name, family in ODD.items():
-        figures[name] = against_controls(learner, name, family, [5, 20, 100], arguments)
-        save("unlike-rewards", figures)
+def odd_reward(name, out, seeds):
+    learner, _ = trained(out, "ant", seeds[0])
+    save(f"unlike-{name}", against_controls(out, learner, name, ODD[name], [5, 20, 100], 8, 3))
 
 
-def bodies(arguments):
-    figures = {"seed": arguments.seed, "repeats": arguments.count, "for SAC": arguments.sac_count}
-    for env, flags in BODIES.items():
-        learner, figures[env] = trained(arguments.out, env, arguments.seed, *flags)
-        figures[env] |= against_controls(learner, env, None, [5, 20], arguments)
-        save("unlike-bodies", figures)
+def own_reward(name, out, seeds):
+    env, *counts = BODIES[name]
+    learner, cost = trained(out, env, seeds[0])
+    figures = against_controls(out, learner, name, None, [5, 20], *counts)
+    save(f"own-{name}", {"environment": env} | cost | figures)
 
 
 if __name__ == "__main__":
-    experiments = {"rewards": rewards, "bodies": bodies}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("experiments", nargs="+", choices=experiments)
-    parser.add_argument("--out", type=Path, required=True)
-    parser.add_argument("--seed", type=int, default=301)
-    parser.add_argument("--count", type=int, default=8, help="tasks of each kind")
-    parser.add_argument("--sac-count", type=int, default=3, help="how many of them SAC gets")
-    arguments = parser.parse_args()
-    for experiment in arguments.experiments:
-        experiments[experiment](arguments)
+    experiments = {name: partial(odd_reward, name) for name in ODD}
+    main(__doc__, experiments | {name: partial(own_reward, name) for name in BODIES})

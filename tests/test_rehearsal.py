@@ -14,6 +14,7 @@ from umrl.rl.imagination import lambda_returns
 def dial_learner(tmp_path_factory):
     """Its tasks are about the position. No task ever names the dial."""
     given = {"features": ["obs_0", "obs_1"], "discovery_steps": 4000, "meta_steps": 60_000}
+    given["infer"] = {"breeding": 0}
     sizes = {"sim": {"horizon": 20}, "ppo": {"width": 32, "steps_per_action": 700, "batches": 4}}
     return umrl.train(Dial, out=tmp_path_factory.mktemp("dial"), progress=False, **given, **sizes)
 

@@ -49,7 +49,8 @@ class Robot(MujocoEnv):
 
     def same_as(self, path: Path) -> bool:
         """Whether that archive compiles to this model, however each file is laid out."""
-        return np.array_equal(_as_bytes(self.model), _as_bytes(_read(path)[1]))
+        other = _read(path)[1]
+        return self.model.opt == other.opt and _arrays(self.model) == _arrays(other)
 
 
 def _read(path: Path) -> tuple[bytes, Any]:
@@ -66,10 +67,10 @@ def _read(path: Path) -> tuple[bytes, Any]:
         raise UmrlError(f"MuJoCo cannot load {path} ({error}); mend that file") from error
 
 
-def _as_bytes(model: Any) -> np.ndarray:
-    buffer = np.zeros(mujoco.mj_sizeModel(model), np.uint8)
-    mujoco.mj_saveModel(model, None, buffer)
-    return buffer
+def _arrays(model: Any) -> list[bytes]:
+    """All but those that depend on where its assets were read from."""
+    fields = (getattr(model, x) for x in dir(model) if x[0] != "_" and "path" not in x)
+    return [field.tobytes() for field in fields if isinstance(field, np.ndarray)]
 
 
 def _substeps(timestep: float, rate: float | None) -> int:

@@ -36,6 +36,9 @@ from umrl.settings import VideoSettings
 from umrl.usercode import Code
 
 MOST_FPS, USUAL_PERIOD = 30, 0.04
+# No display, and no fork under JAX to start ffmpeg.
+VARIABLES = {"SDL_VIDEODRIVER": "dummy", "IMAGEIO_FFMPEG_NO_PREVENT_SIGINT": "1"}
+VARIABLES |= {"MUJOCO_GL": "egl"} if sys.platform == "linux" else {}
 
 
 def video(
@@ -53,10 +56,7 @@ def video(
     if (out := Path(out).expanduser()).suffix.lower() != ".mp4":
         raise UmrlError(f"{out} would not be known for a video; end its name in .mp4")
     shoot = partial(Shoot, Path(path).expanduser(), env, code, validate(VideoSettings, overrides))
-    headless = {"SDL_VIDEODRIVER": "dummy"} | (
-        {"MUJOCO_GL": "egl"} if sys.platform == "linux" else {}
-    )
-    worker = Worker(shoot, GRAPHICS, **{k: os.environ.get(k, v) for k, v in headless.items()})
+    worker = Worker(shoot, GRAPHICS, **{k: os.environ.get(k, v) for k, v in VARIABLES.items()})
     try:
         worker.ask("film")
         write_bytes(out, worker.answer())

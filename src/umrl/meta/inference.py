@@ -2,7 +2,7 @@
 
 1. Tour the surroundings until the rewards depend on something.
 2. Fit a reward model, and run the task that it asks for. Refit after each episode.
-3. If it asks for what training hardly practised, rehearse that in the learned dynamics.
+3. If it asks for what training hardly practised, try a reflex, or rehearse in the learned dynamics.
 4. Search: try what the model ranks high in the repertoire, and variations of the best task.
 5. Fine-tune the policy on that task by trust-region steps, for ever.
 
@@ -185,29 +185,40 @@ class InferLearner(eqx.Module):
         state = state._replace(task=best, episodes=state.episodes + np.int32(1))
 
         searched, to_beat, policy = best, record.bounds(0)[record.best()], self.policy
-        if rehearsal.result > to_beat - rehearsal.luck:
+        # Once it has had two tries, luck no longer excuses it.
+        if leads := rehearsal.result > to_beat - rehearsal.luck * ~rehearsal.repeated:
             to_beat, best, policy = rehearsal.result, rehearsal.task, rehearsal.best
             if rehearsal.failures >= self.settings.patience:  # no search would do better
                 state = state._replace(episodes=np.int32(self.settings.search_episodes))
-        state = state._replace(
-            task=best, tuning=state.tuning._replace(policy=self.policy, best=policy)
-        )
+        tuning = state.tuning._replace(policy=self.policy, best=policy)
+        state = state._replace(task=best, plan=self._steady(best), tuning=tuning)
         if state.episodes >= self.settings.search_episodes:
-            return state._replace(
-                plan=np.tile(best, (self.legs, 1)), tuning=state.tuning.begin(to_beat)
-            )
-        if not (model and self._ready_to_rehearse(state)):
-            trial = self._next_trial(state._replace(task=searched), following, rng)
-            return state._replace(plan=np.tile(trial, (self.legs, 1)))
+            return state._replace(tuning=tuning.begin(to_beat))
+        # What has held off a rehearsal on the strength of one episode must show that again.
+        if leads and not rehearsal.repeated and rehearsal.failures:
+            rehearsal = rehearsal._replace(playing=np.True_, repeating=np.True_)
+            return state._replace(rehearsal=rehearsal, tuning=tuning._replace(policy=policy))
+        narrowly = not leads and rehearsal.result > to_beat - 2 * rehearsal.luck
+        if narrowly and record.tries[record.best()] == 1:
+            return state._replace(plan=self._steady(record.tasks[record.best()]))
+        if model and self._ready_to_rehearse(state):
+            return self._try_policy(state, model, to_beat, rng)
+        trial = self._next_trial(state._replace(task=searched), following, rng)
+        return state._replace(plan=self._steady(trial))
+
+    def _try_policy(
+        self, state: Belief, model: RewardModel, to_beat: float, rng: np.random.Generator
+    ) -> Belief:
+        """A reflex that the model ranks above all else, or a rehearsed policy."""
+        guess, record, rehearsal = state.guess, state.record, state.rehearsal
         if np.isinf(rehearsal.result):
             state = state._replace(rehearsal=rehearsal._replace(task=record.tasks[record.best()]))
         forecasts = np.where(rehearsal.tried, -np.inf, guess.reflexes)
+        remembered = guess.returns[: len(self.repertoire.filled().tasks)].max()
         # Where luck is large, a reflex's one episode says little of its next.
-        if (
-            forecasts.max(initial=-np.inf)
-            > max(to_beat, guess.returns[: len(known)].max()) + rehearsal.luck
-            and not rehearsal.failures
-        ):
+        bar = max(to_beat, remembered) + rehearsal.luck
+        let_down = rehearsal.failures or (rehearsal.tried[:-1].any() and rehearsal.result < to_beat)
+        if forecasts.max(initial=-np.inf) > bar and not let_down:
             return self._try_reflex(state, int(forecasts.argmax()))
         return self._rehearse(state, model, rng)
 
@@ -277,10 +288,13 @@ class InferLearner(eqx.Module):
     def _rehearse(self, state: Belief, model: RewardModel, rng: np.random.Generator) -> Belief:
         rehearsal = rehearse(state.rehearsal, self.view, model, self._seen(state), self.spec, rng)
         return state._replace(
-            plan=np.tile(rehearsal.task, (self.legs, 1)),
+            plan=self._steady(rehearsal.task),
             rehearsal=rehearsal,
             tuning=state.tuning._replace(policy=rehearsal.policy),
         )
+
+    def _steady(self, task: Array) -> Array:
+        return np.tile(task, (self.legs, 1))
 
     def _tour(self, rng: np.random.Generator) -> Array:
         if isinstance(family := self.view.family, Steering):

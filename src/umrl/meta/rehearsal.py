@@ -41,12 +41,14 @@ class Rehearsal(NamedTuple):
     task: Array  # what the policy is shown throughout
     policy: GaussianPolicy  # the one that climbs
     best: GaussianPolicy
-    result: Array  # the highest real return; minus infinity before the first
-    luck: Array  # how much a return may owe to where its episode started
-    shortfalls: Array  # episodes in a row in which the model's task fell far short
-    failures: Array  # to beat `result`, in a row
     tried: Array  # for each reflex
-    playing: Array  # the next episode is a trial
+    result: Array = np.float32(-np.inf)  # the real return to beat
+    luck: Array = np.float32(0)  # how much a return may owe to where its episode started
+    shortfalls: Array = np.int32(0)  # episodes in a row in which the model's task fell far short
+    failures: Array = np.int32(0)  # to beat `result`, in a row
+    playing: Array = np.False_  # the next episode is a trial
+    repeating: Array = np.False_  # and it is the second of `best`
+    repeated: Array = np.False_
 
     @staticmethod
     def blank(
@@ -56,22 +58,18 @@ class Rehearsal(NamedTuple):
         ending, critic = (
             make_mlp(rng, size, WIDTH, 1, smooth=smooth, output_gain=0) for smooth in (False, True)
         )
-        scores = (
-            np.float32(-np.inf),
-            np.float32(0),
-            np.int32(0),
-            np.int32(0),
-            np.zeros(reflexes, bool),
-        )
-        return Rehearsal(dynamics, ending, critic, task, policy, policy, *scores, np.False_)
+        return Rehearsal(dynamics, ending, critic, task, policy, policy, np.zeros(reflexes, bool))
 
     def judged(self, trial: GaussianPolicy, result: float) -> "Rehearsal":
         """The newer policy is taken for the better, unless it falls short by more than luck."""
-        return self._replace(
-            best=trial if result > self.result - self.luck else self.best,
+        state = self._replace(playing=np.False_, repeating=np.False_)
+        if self.repeating:
+            return state._replace(result=np.float32((self.result + result) / 2), repeated=np.True_)
+        if result > self.result - self.luck:
+            state = state._replace(best=trial, repeated=np.False_)
+        return state._replace(
             result=np.float32(max(result, self.result)),
             failures=np.int32(0 if result > self.result else self.failures + 1),
-            playing=np.False_,
         )
 
 
