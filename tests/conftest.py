@@ -1,5 +1,8 @@
+import os
 import shutil
+import tempfile
 
+import jax
 import pytest
 from hypothesis import settings
 
@@ -7,6 +10,26 @@ import umrl
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("quick")
+
+
+def pytest_configure(config):
+    """Workers and subprocesses share what any of them has compiled."""
+    if not hasattr(config, "workerinput"):
+        cache = tempfile.TemporaryDirectory()
+        config.add_cleanup(cache.cleanup)
+        for name, value in [
+            ("jax_compilation_cache_dir", cache.name),
+            ("jax_persistent_cache_min_compile_time_secs", 0),
+        ]:
+            os.environ[name.upper()] = str(value)
+            jax.config.update(name, value)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _forget_compiled_code():
+    """Each compiled function holds memory maps, and Linux allows a process 65,530."""
+    yield
+    jax.clear_caches()
 
 
 @pytest.fixture(scope="session")

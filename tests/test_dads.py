@@ -14,7 +14,7 @@ import umrl
 from umrl.discovery.coverage import separation
 from umrl.discovery.dads import Dads, DadsModel, dads_reward
 from umrl.discovery.skills import Scales, importance
-from umrl.discovery.sumr import scatter, spread_out
+from umrl.discovery.sumr import Outcomes, scatter, spread_out
 from umrl.envs import make_env
 from umrl.envs.rollout import random_episodes
 from umrl.experiments.methods import make_discovery
@@ -233,3 +233,20 @@ def test_discovery_stops_once_coverage_no_longer_grows_but_not_in_the_warm_up():
     assert not stops(level, stop_tolerance=0)
     assert not stops(np.linspace(50, 500, 400) + noise)
     assert not stops(50 + noise)  # skills that have not started to move
+
+
+def test_the_fan_spreads_skills_evenly_around_standing_still():
+    method, rng = Dads((0, 1), DadsSettings(fan=1)), np.random.default_rng(0)
+    drift = Normalizer(np.array([0.5, -1]), np.array([1.0, 2]))
+    dynamics = method.tasks(method.init_model(rng, 2)._replace(change=drift), PLAIN)
+    np.testing.assert_allclose(dynamics.fanned(np.zeros((1, 2))), [[-0.5, 0.5]])
+    changes = dynamics.fanned(method.sample_skills(rng, 5000))
+    np.testing.assert_allclose(np.cov(changes.T), np.eye(2), atol=0.05)
+
+
+def test_tasks_on_the_way_fill_the_gap_between_standing_and_far_outcomes():
+    goals = np.float32([[1, 1]] * 7 + [[11, 1], [1, -29], [99, 99]])
+    tasks = Outcomes(goals, 9, (0, 1), True).sample(np.random.default_rng(0), 4000) - 1
+    east, south = tasks[tasks[:, 1] == 0, 0], -tasks[tasks[:, 0] == 0, 1]
+    assert (len(east) + len(south), len(south) / 4000) == (4000, pytest.approx(0.75, abs=0.03))
+    assert np.quantile(south, [0.5, 1]) == pytest.approx([30 / 4, 30], rel=0.1)

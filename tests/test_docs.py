@@ -24,7 +24,9 @@ def test_the_readme_example_runs(tmp_path, monkeypatch):
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_commands_parse_and_links_lead_somewhere(page):
     text = page.read_text("utf-8")
-    for command in re.findall(r"^umrl ((?:run|train|adapt) .*)", text, re.MULTILINE):
+    for command in re.findall(
+        r"^umrl ((?:run|check|train|adapt|video|export) .*)", text, re.MULTILINE
+    ):
         words = shlex.split(command, comments=True)
         assert parse(words)["command"] == words[0]
     for link in re.findall(r"\]\(([^)#]+)", text):

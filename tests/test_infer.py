@@ -66,7 +66,7 @@ def test_a_reward_that_it_cannot_model_is_said_to_be_so_and_still_learned(defaul
 
 def test_fine_tuning_learns_what_the_skills_never_did(tmp_path):
     untrained = {"discovery_steps": 1, "meta_steps": 1, "ppo": {"width": 16, "batches": 1}}
-    learner = umrl.train("point", out=tmp_path, progress=False, **untrained)
+    learner = umrl.train("point", out=tmp_path, infer={"patience": 0}, progress=False, **untrained)
     searched, tuned = (learner.adapt(reach, n).policy_return for n in (30, 200))
     assert searched < -25 < -10 < tuned
 

@@ -71,6 +71,14 @@ def test_faults_of_a_model_are_named(change, sim, message, tmp_path):
         make_env(write(tmp_path, *change), SimSettings(**sim))
 
 
+@pytest.mark.parametrize("name", ["ROBOT.XML", "robot.mjcf"])
+def test_a_file_as_windows_saves_it_gives_the_same_episodes(name, tmp_path):
+    clean = write(tmp_path)
+    (tmp_path / name).write_bytes(MODEL.replace("\n", "\r\n").encode("utf-8-sig"))
+    envs = (make_env(str(file), SimSettings(horizon=5)) for file in (clean, tmp_path / name))
+    np.testing.assert_array_equal(*(random_episodes(env, 2, rng()).path for env in envs))
+
+
 def test_check_names_unstable_physics(tmp_path):
     (problem, *_) = umrl.check(write(tmp_path, 'kp="200"', 'kp="1e6"'))["problems"]
     assert "blew up" in problem and "shorten its time step" in problem

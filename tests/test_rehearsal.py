@@ -5,18 +5,21 @@ from probes import Dial
 
 import umrl
 from umrl.meta.formula import as_formula
+from umrl.meta.rehearsal import Rehearsal
 from umrl.meta.reward_model import RewardModel
 from umrl.meta.terms import HAVE_A_RADIUS, PEAKS, Term
-from umrl.rl.imagination import lambda_returns
+from umrl.meta.world import fit_ending
+from umrl.rl.imagination import World, climb, lambda_returns
+from umrl.rl.networks import Normalizer, make_mlp
 
 
 @pytest.fixture(scope="module")
 def dial_learner(tmp_path_factory):
     """Its tasks are about the position. No task ever names the dial."""
     given = {"features": ["obs_0", "obs_1"], "discovery_steps": 4000, "meta_steps": 60_000}
-    given["infer"] = {"breeding": 0}
-    sizes = {"sim": {"horizon": 20}, "ppo": {"width": 32, "steps_per_action": 700, "batches": 4}}
-    return umrl.train(Dial, out=tmp_path_factory.mktemp("dial"), progress=False, **given, **sizes)
+    given |= {"sim": {"horizon": 20}, "ppo": {"width": 32, "steps_per_action": 700, "batches": 4}}
+    out = tmp_path_factory.mktemp("dial")
+    return umrl.train(Dial, out=out, infer={"breeding": 0}, progress=False, **given)
 
 
 def set_dial(obs, action, next_obs):
@@ -44,12 +47,12 @@ def test_a_rehearsal_that_fails_in_the_real_episode_is_not_kept(dial_learner):
     for episode in range(6):
         if episode == 5:
             kept = agent.policy([0, 0, 0])
+            assert not np.array_equal(agent.act([0, 0, 0]), kept)
         obs = env.reset(seed=episode)[0]
         for step in range(20):
             obs = env.step(agent.act(obs))[0]
             agent.observe(obs, set_dial(None, None, obs) - (episode == 5), False, step == 19)
     np.testing.assert_array_equal(agent.policy([0, 0, 0]), kept)
-    assert not np.array_equal(agent.act([0, 0, 0]), kept)
 
 
 @pytest.mark.parametrize("shape", ["slope", *PEAKS])
@@ -73,3 +76,27 @@ def test_compiled_code_climbs_the_formula_that_was_fitted(shape, early):
 def test_lambda_returns_match_a_worked_case():
     returns = lambda_returns(*np.float32([[1, 2, 3], [0.5, 0, 0.5], [10, 20, 30]]))
     np.testing.assert_allclose(returns, [1 + 0.5 * (0.05 * 10 + 0.95 * 2), 2, 18], rtol=1e-6)
+
+
+def test_luck_excuses_a_newer_policy_and_a_repeat_halves_a_lucky_result():
+    state = Rehearsal(*[None] * 5, best="old", tried=None, result=0, luck=10)
+    assert (state.judged("new", -5).best, state.judged("new", -50).best) == ("new", "old")
+    repeated = state._replace(repeating=True).judged("old", -100)
+    assert (repeated.result, repeated.failures, repeated.judged("new", -40).best) == (-50, 0, "new")
+
+
+def test_a_learned_ending_alone_teaches_a_policy_to_keep_its_balance():
+    rng, scale = np.random.default_rng(0), Normalizer.identity(1)
+    policy, critic, ending = (make_mlp(rng, 1, 16, 1, output_gain=0.01) for _ in range(3))
+    going = rng.uniform(-1, 1, (400, 32, 1)).astype(np.float32)
+    ending = fit_ending(ending, scale, going / 2 + np.sign(going), going)
+
+    def step(lean, choices):
+        lean = (1.1 * lean + 0.05 + 0.2 * choices.clip(-1, 1)).clip(-1.5, 1.5)
+        return lean, np.ones(len(lean)), jax.nn.sigmoid(-ending(lean)[:, 0])
+
+    world = World(scale, step, lambda critic, lean: 10 * critic(lean)[..., 0], 0.9)
+    policy, lean = climb(world, policy, critic, going, 1e-2, jax.random.key(0))[0], going[0]
+    for _ in range(30):
+        lean = step(lean, policy(lean))[0]
+    assert np.abs(lean).max() < 0.5

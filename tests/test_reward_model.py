@@ -117,3 +117,21 @@ def test_one_lucky_try_is_tried_again_before_it_displaces_a_proven_task():
     assert record.tasks[[record.best(), record.unsettled()], 0].tolist() == [0, 1]
     record = record.add([1.01], 13, spread)
     assert (record.tasks[record.best(), 0], record.unsettled()) == (np.float32(1.01), None)
+
+
+def test_a_target_that_each_episode_draws_is_found_as_a_gap():
+    steps, targets = wander(), np.repeat([[1.0, -0.5], [-0.8, 0.3]], 200, axis=0)
+    steps[:, 4:6], steps[:, 12:14] = targets, 0
+    model, wish = fit(steps, -np.linalg.norm(steps[:, :2] - targets, axis=1))
+    assert (model.gaps.tolist(), wish) == ([[0, 4], [1, 5]], None)
+    elsewhere = steps[:1].copy()
+    elsewhere[0, [0, 1, 4, 5]] = 5, 5, 8, 9
+    assert model.predict(elsewhere) == pytest.approx(-5, abs=0.05)
+
+
+def test_a_bonus_at_the_ending_is_kept_apart_from_the_terms():
+    steps, ended = wander(), np.arange(400) % 200 == 199
+    model = fit_rewards(
+        steps, 100 * ended - 0.1 * steps[:, -1], [], np.random.default_rng(0), ended
+    )
+    assert (model.terms, model.bonus) == ([], pytest.approx(100))

@@ -128,7 +128,7 @@ LEGGED = {
 # With its whole range, SAC throws the ant about until it lands on its back.
 GENTLE = {"reach": 0.25, "entropy": 0.1}
 # A mixture can tell skills apart by how they rock on the spot. One Gaussian sees only their travel.
-DADS_ANT = {"skills": GENTLE, "dads": {"components": 1, "fan": 0.3}}
+DADS_ANT = {"skills": GENTLE, "dads": {"components": 1, "fan": 0.3}, "sumr.on_the_way": True}
 TUNED: dict[tuple[str, str], dict[str, Any]] = {
     ("standard", "cheetah"): LEGGED,
     ("standard", "ant"): LEGGED | {"pearl": GENTLE | {"context": 48}},

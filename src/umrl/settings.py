@@ -302,6 +302,8 @@ class SumrSettings(Group):
     """use the last snapshot alone"""
     tasks: Annotated[int, Field(ge=2)] | Literal["auto"] | None = None
     """keep this many, far apart; auto keeps those that can be told apart; unset, all"""
+    on_the_way: bool = False
+    """put each task part of the way from the goals' median to one of them; on for ant"""
 
 
 # The groups of settings that each method reads.

@@ -23,9 +23,17 @@ class Outcomes(eqx.Module):
     goals: Array  # [room, features]; the size is fixed, so that a saved one can be read into it
     count: Array  # how many of them are tasks
     features: tuple[int, ...] = eqx.field(static=True)
+    on_the_way: bool = eqx.field(static=True)
 
     def sample(self, rng: np.random.Generator, count: int) -> Array:
-        return np.asarray(self.goals)[rng.integers(int(self.count), size=count)]
+        goals = np.asarray(self.goals)[: int(self.count)]
+        if not self.on_the_way:
+            return rng.choice(goals, count)
+        # Skills learn to travel all at once, so their outcomes are either near or very far.
+        centre = np.median(goals, axis=0)
+        lengths = np.abs(goals - centre).sum(1, dtype=float) + 1e-30
+        ways = rng.choice(goals - centre, count, p=lengths / lengths.sum())
+        return centre + rng.random((count, 1), np.float32) ** 2 * ways
 
     def label(self, task: Array, episodes: Episodes) -> tuple[Array, Array]:
         distance = jnp.abs(episodes.next_obs[..., np.array(self.features)] - task).sum(-1)
@@ -41,7 +49,8 @@ class Sumr(SnapshotDiscovery):
         assert found.snapshots is not None
         goals = self._goals(found, found.snapshots) if state.env_steps else found.snapshots.ends[0]
         room = np.resize(goals, (self.settings.count * len(state.skills), len(features)))
-        return found._replace(tasks=Outcomes(room, np.asarray(len(goals), np.int32), features))
+        count = np.asarray(len(goals), np.int32)
+        return found._replace(tasks=Outcomes(room, count, features, self.sumr.on_the_way))
 
     def _goals(self, found: Discovered, snapshots: Snapshots) -> Array:
         ends = snapshots.ends[-1:] if self.sumr.last_only else snapshots.ends

@@ -58,9 +58,13 @@ def _read(path: Path) -> tuple[bytes, Any]:
         raise UmrlError(f"there is no file {path}; check the path")
     try:
         with silenced(), tempfile.TemporaryDirectory() as folder:
-            archive = path
-            if path.suffix != ".mjz":
-                archive, spec = Path(folder, "model.mjz"), mujoco.MjSpec.from_file(str(path))
+            archive = Path(folder, "model.mjz")
+            if path.suffix.lower() == ".mjz":
+                archive.write_bytes(path.read_bytes())
+            else:  # MuJoCo takes a file for XML only if its name ends in a lower-case .xml
+                name = str(path.with_suffix(".xml"))
+                alias = None if name == str(path) else {name: path.read_bytes()}
+                spec = mujoco.MjSpec.from_file(name, alias)
                 spec.encode(str(archive), spec.compile())
             return archive.read_bytes(), mujoco.MjSpec.from_file(str(archive)).compile()
     except (ValueError, OSError, mujoco.FatalError) as error:

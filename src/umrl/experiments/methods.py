@@ -107,15 +107,17 @@ def _build(reference: str, protocol: type, **given: Any) -> Any:
     return built
 
 
+def untrained_tasks(settings: Settings, spec: EnvSpec) -> Discovered:
+    if settings.tasks is not None:
+        return Discovered(find_family(settings.tasks, settings.env, spec))
+    discovery = make_discovery(settings, spec)
+    return discovery.discovered(discovery.init(stream(settings.seed, "discovery init")))
+
+
 def untrained_learner(settings: Settings, spec: EnvSpec) -> Learner[Any]:
     """Also the structure that a saved learner is read into."""
     rng = stream(settings.seed, "meta init")
     if settings.meta == "maml":  # it holds no tasks, which are slow to set up
         return MamlLearner(init_state(rng, spec, settings.maml), settings.maml)
-    if settings.tasks is not None:
-        discovered = Discovered(find_family(settings.tasks, settings.env, spec))
-    else:
-        discovery = make_discovery(settings, spec)
-        discovered = discovery.discovered(discovery.init(rng))
-    trainer = make_meta_trainer(settings, spec, discovered)
+    trainer = make_meta_trainer(settings, spec, untrained_tasks(settings, spec))
     return trainer.learner(trainer.init(rng))

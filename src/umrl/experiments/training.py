@@ -10,7 +10,7 @@ from umrl.envs.rollout import Env
 from umrl.errors import UmrlError, UmrlWarning
 from umrl.experiments.learner import TrainedLearner
 from umrl.experiments.logs import Callback, reporting
-from umrl.experiments.methods import find_family, make_discovery, make_meta_trainer
+from umrl.experiments.methods import find_family, make_discovery, make_meta_trainer, untrained_tasks
 from umrl.experiments.saved import SavedRun, differences
 from umrl.experiments.sizes import check_sizes
 from umrl.experiments.stages import Report, finished, restore, run_stage, total
@@ -75,6 +75,8 @@ def train(
         simulator = make_env(env, resolved.sim, extras=extras)
     check_sizes(resolved, spec)
     discovery = make_discovery(resolved, spec)
+    if names_code(resolved.meta):
+        make_meta_trainer(resolved, spec, untrained_tasks(resolved, spec))
     if source:
         _check_source(source, resolved, spec, discovery)
         _check_same_model(source.folder, simulator)
