@@ -10,7 +10,7 @@ from umrl.meta.reward_model import RewardModel
 from umrl.meta.terms import HAVE_A_RADIUS, PEAKS, Term
 from umrl.meta.world import fit_ending
 from umrl.rl.imagination import World, climb, lambda_returns
-from umrl.rl.networks import Normalizer, make_mlp
+from umrl.rl.networks import GaussianPolicy, Normalizer, make_mlp
 
 
 @pytest.fixture(scope="module")
@@ -96,7 +96,8 @@ def test_a_learned_ending_alone_teaches_a_policy_to_keep_its_balance():
         return lean, np.ones(len(lean)), jax.nn.sigmoid(-ending(lean)[:, 0])
 
     world = World(scale, step, lambda critic, lean: 10 * critic(lean)[..., 0], 0.9)
+    policy = GaussianPolicy(policy, np.float32([-1.5]))
     policy, lean = climb(world, policy, critic, going, 1e-2, jax.random.key(0))[0], going[0]
     for _ in range(30):
-        lean = step(lean, policy(lean))[0]
+        lean = step(lean, policy(lean).mean)[0]
     assert np.abs(lean).max() < 0.5

@@ -166,7 +166,9 @@ class InferLearner(eqx.Module):
 
     def _may_rehearse(self, state: Belief) -> bool:
         guess, rehearsal = state.guess, state.rehearsal
-        needed = guess.unpractised or (guess.complete and rehearsal.shortfalls >= 2)
+        # Only a small body's dynamics are learned well enough to outdo a practised skill.
+        small = len(self.reflexes.scores) > 0
+        needed = guess.unpractised or (small and guess.complete and rehearsal.shortfalls >= 2)
         return bool(needed and rehearsal.failures < self.settings.patience)
 
     def _decide(self, state: Belief, model: RewardModel | None, rng: np.random.Generator) -> Belief:

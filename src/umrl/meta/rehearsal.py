@@ -112,13 +112,13 @@ def rehearse(
     starts = _mix(pools, UPDATES, rng)
     openings = _mix([landmarks.starts], 1, rng)[0] if len(landmarks.starts) else starts[0]
     rate, seed = np.float32(RATE / (1 + state.failures)), np.int32(rng.integers(2**31))
-    networks = state.policy.mean, state.critic
-    mean, critic, spread = imagine(scene, *networks, starts, openings, rate, seed, spec)
+    networks = state.policy, state.critic
+    policy, critic, spread = imagine(scene, *networks, starts, openings, rate, seed, spec)
     return state._replace(
         dynamics=dynamics,
         ending=ending or state.ending,
         critic=critic,
-        policy=GaussianPolicy(mean, state.policy.log_std),
+        policy=policy,
         luck=np.float32(LUCK * unit * spread),
         playing=np.True_,
     )

@@ -13,7 +13,7 @@ from umrl.meta.formula import Formula
 from umrl.meta.reward_model import describe_steps
 from umrl.rl.dynamics import Dynamics
 from umrl.rl.imagination import World, climb
-from umrl.rl.networks import Mlp, Normalizer
+from umrl.rl.networks import GaussianPolicy, Mlp, Normalizer
 from umrl.rl.practice import View
 from umrl.spec import EnvSpec
 
@@ -58,14 +58,14 @@ class Scene(NamedTuple):
 @eqx.filter_jit
 def imagine(
     scene: Scene,
-    policy: Mlp,
+    policy: GaussianPolicy,
     critic: Mlp,
     starts: Array,
     openings: Array,
     rate: Array,
     seed: Array,
     spec: EnvSpec,
-) -> tuple[Mlp, Mlp, Array]:
+) -> tuple[GaussianPolicy, Mlp, Array]:
     """A better policy, its critic, and how its value varies among the episodes' `openings`."""
     world = scene.world(spec)
     policy, critic = climb(world, policy, critic, starts, rate, jax.random.key(seed))

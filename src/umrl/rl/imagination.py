@@ -11,10 +11,9 @@ import jax.numpy as jnp
 import optax
 
 from umrl.interfaces import Array
-from umrl.rl.networks import Mlp
+from umrl.rl.networks import GaussianPolicy, Mlp
 
 STEPS = 4
-NOISE = 0.3
 TRACE_DECAY = 0.95
 RESTART = 0.3  # the chance that an imagined episode starts afresh, in each update
 Learning = tuple[Mlp, optax.OptState]
@@ -39,9 +38,13 @@ def lambda_returns(rewards: Array, discounts: Array, next_values: Array) -> Arra
 
 
 def climb(
-    world: World, policy: Mlp, critic: Mlp, starts: Array, rate: Array, key: Array
-) -> tuple[Mlp, Mlp]:
-    """An update of both networks for each batch of `starts` [updates, N, O]."""
+    world: World, policy: GaussianPolicy, critic: Mlp, starts: Array, rate: Array, key: Array
+) -> tuple[GaussianPolicy, Mlp]:
+    """An update of both networks for each batch of `starts` [updates, N, O].
+
+    The policy keeps its noise: the dynamics were learned under it, and more would upset the body.
+    """
+    std = jnp.exp(policy.log_std)
     adam = optax.adam(optax.linear_schedule(rate, rate / 10, len(starts)), b1=0.7, b2=0.95)
 
     def descend(state: Learning, gradient: Mlp) -> Learning:
@@ -74,17 +77,17 @@ def climb(
         (acting, judging, obs, alive), (fresh, key) = state, batch
         noise_key, restart_key = jax.random.split(key)
         restart = jax.random.uniform(restart_key, alive.shape) >= alive * (1 - RESTART)
-        noise = NOISE * jax.random.normal(noise_key, (STEPS, len(obs), len(policy.biases[-1])))
+        noise = std * jax.random.normal(noise_key, (STEPS, len(obs), len(std)))
         gradient, (path, returns, alive) = jax.grad(policy_loss, has_aux=True)(
             acting[0], judging[0], jnp.where(restart[:, None], fresh, obs), noise
         )
         judging = jax.lax.scan(fit, judging, (path[:-1], returns, alive[:-1]))[0]
         return (descend(acting, gradient), judging, path[-1], alive[-1]), None
 
-    networks = ((network, adam.init(network)) for network in (policy, critic))
+    networks = ((network, adam.init(network)) for network in (policy.mean, critic))
     first, keys = (
         (*networks, starts[0], jnp.ones(starts.shape[1])),
         jax.random.split(key, len(starts)),
     )
     last: Array = jax.lax.scan(update, first, (starts, keys))[0]
-    return last[0][0], last[1][0]
+    return GaussianPolicy(last[0][0], policy.log_std), last[1][0]
