@@ -1,9 +1,12 @@
 """Small environments with known answers, and helpers that several test files share."""
 
+import os
 from pathlib import Path
 from typing import ClassVar
+from unittest.mock import patch
 
 import gymnasium
+import imageio_ffmpeg
 import numpy as np
 from gymnasium.spaces import Box
 from safetensors.numpy import load_file
@@ -137,6 +140,12 @@ def assert_same_weights(first, second, stages=("discovery", "meta")):
         assert a.keys() == b.keys()
         for name in a:
             np.testing.assert_array_equal(a[name], b[name], err_msg=name)
+
+
+def frames(path):
+    with patch.dict(os.environ, IMAGEIO_FFMPEG_NO_PREVENT_SIGINT="1"):  # which would fork
+        _, *pictures = imageio_ffmpeg.read_frames(path)
+    return np.array([np.frombuffer(picture, np.uint8) for picture in pictures], float)
 
 
 def snapshot(folder):

@@ -3,7 +3,7 @@
 import numpy as np
 import onnxruntime
 import pytest
-from probes import play, reach
+from probes import Walker, frames, play, reach
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import umrl
@@ -120,3 +120,24 @@ def test_a_callback_and_tensorboard_get_every_round(tmp_path):
     assert seen["discovery"][-1]["total_steps"] == learner.summary()["discovery_steps"]
     logged = EventAccumulator(str(tmp_path / "tensorboard" / "meta"), {"tensors": 0}).Reload()
     assert [x.step for x in logged.Tensors("kl")] == [row["total_steps"] for row in seen["meta"]]
+
+
+class Painted(Walker):
+    """Its picture's brightness is the number of steps taken."""
+
+    def reset(self, seed=None, options=None):
+        self.steps = 0
+        return super().reset(seed=seed)
+
+    def render(self):
+        self.steps += 1
+        return np.full((16, 16, 3), 40 * self.steps, np.uint8)
+
+
+def test_a_gymnasium_environment_draws_each_step_of_each_skill(tmp_path):
+    given = {"discover": "diayn", "discovery_steps": 1, "meta_steps": 1, "sim": {"horizon": 5}}
+    umrl.train(Painted, out=tmp_path / "run", preset="smoke", progress=False, **given)
+    with pytest.raises(UmrlError, match="name it again"):
+        umrl.video(tmp_path / "run", tmp_path / "skills.mp4")
+    film = umrl.video(tmp_path / "run", tmp_path / "skills.mp4", env=Painted, episodes=2)
+    np.testing.assert_allclose(frames(film).mean(1), [40, 80, 120, 160, 200] * 2, atol=5)

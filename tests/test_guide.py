@@ -8,10 +8,9 @@ import subprocess
 import sys
 from pathlib import Path
 
-import imageio_ffmpeg
 import numpy as np
 import pytest
-from probes import reach
+from probes import frames, reach
 
 import umrl
 from umrl import UmrlError
@@ -30,15 +29,8 @@ def can_draw():
     return subprocess.run([sys.executable, "-c", code], capture_output=True).returncode == 0
 
 
-def frames(path):
-    reader = imageio_ffmpeg.read_frames(path)
-    next(reader)
-    return np.array([np.frombuffer(frame, np.uint8) for frame in reader], float)
-
-
 def test_the_guide_goes_from_a_model_to_an_exported_policy(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(shutil.copytree(ROOT / "examples", tmp_path / "examples"))
-    monkeypatch.setenv("IMAGEIO_FFMPEG_NO_PREVENT_SIGINT", "1")  # which would fork
     commands, drawing = re.findall(r"^umrl (.*)", GUIDE, re.MULTILINE), can_draw()
     for words in map(shlex.split, commands):
         status = main(words + BRIEF * (words[0] == "train"))
