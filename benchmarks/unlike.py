@@ -20,7 +20,7 @@ from umrl.experiments.statistics import mean_interval
 BODIES = {
     "pendulum": ("Pendulum-v1", 8, 8),
     "mountain-car": ("MountainCarContinuous-v0", 8, 4),
-    "reacher": ("Reacher-v5", 8, 8),
+    "reacher": ("Reacher-v5", 16, 16),
     "swimmer": ("Swimmer-v5", 8, 4),
     "maze": ("gymnasium_robotics:PointMaze_UMaze-v3", 16, 16),
     "hopper": ("Hopper-v5", 8, 8),

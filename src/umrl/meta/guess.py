@@ -10,6 +10,7 @@ from umrl.interfaces import Array, Episodes, Steering, TaskFamily
 from umrl.meta.reflexes import Reflexes
 from umrl.meta.repertoire import Repertoire
 from umrl.meta.reward_model import USABLE, RewardModel, describe_steps
+from umrl.spec import EnvSpec
 
 
 class Guess(NamedTuple):
@@ -55,6 +56,14 @@ def falls_short(model: RewardModel, episode: Episodes, repertoire: Repertoire) -
     return bool(
         _forecast(model, episode.pairs(late), episode.actions[late]).mean() < (usual + best) / 2
     )
+
+
+def standing_luck(model: RewardModel, starts: Array, spec: EnvSpec) -> float:
+    """How the return of staying put would vary with the start."""
+    if not len(starts):
+        return 0
+    rewards = _forecast(model, np.stack([starts, starts], 1), np.zeros((len(starts), 1)))
+    return spec.horizon * rewards.std()
 
 
 def _forecast(model: RewardModel, pairs: Array, actions: Array) -> np.ndarray:

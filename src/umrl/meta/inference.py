@@ -17,7 +17,7 @@ import jax
 import numpy as np
 
 from umrl.interfaces import Array, Episodes, Steering, Wish
-from umrl.meta.guess import Guess, falls_short, make_guess, place_of
+from umrl.meta.guess import Guess, falls_short, make_guess, place_of, standing_luck
 from umrl.meta.landmarks import Landmarks
 from umrl.meta.memory import Memory
 from umrl.meta.reflexes import Reflexes
@@ -187,8 +187,9 @@ class InferLearner(eqx.Module):
         state = state._replace(task=best, episodes=state.episodes + np.int32(1))
 
         searched, to_beat, policy = best, record.bounds(0)[record.best()], self.policy
-        # Once it has had two tries, luck no longer excuses it.
-        if leads := rehearsal.result > to_beat - rehearsal.luck * ~rehearsal.repeated:
+        # The best of several tasks, on one try, is mostly the one that had the best start.
+        luck = rehearsal.luck * (3 if record.tries[record.best()] == 1 else 1)
+        if leads := rehearsal.result > to_beat - luck:
             to_beat, best, policy = rehearsal.result, rehearsal.task, rehearsal.best
             if rehearsal.failures >= self.settings.patience:  # no search would do better
                 state = state._replace(episodes=np.int32(self.settings.search_episodes))
@@ -200,9 +201,6 @@ class InferLearner(eqx.Module):
         if leads and not rehearsal.repeated and rehearsal.failures:
             rehearsal = rehearsal._replace(playing=np.True_, repeating=np.True_)
             return state._replace(rehearsal=rehearsal, tuning=tuning._replace(policy=policy))
-        narrowly = not leads and rehearsal.result > to_beat - 2 * rehearsal.luck
-        if narrowly and record.tries[record.best()] == 1:
-            return state._replace(plan=self._steady(record.tasks[record.best()]))
         if model and self._ready_to_rehearse(state):
             return self._try_policy(state, model, to_beat, rng)
         trial = self._next_trial(state._replace(task=searched), following, rng)
@@ -218,7 +216,8 @@ class InferLearner(eqx.Module):
         forecasts = np.where(rehearsal.tried, -np.inf, guess.reflexes)
         remembered = guess.returns[: len(self.repertoire.filled().tasks)].max()
         # Where luck is large, a reflex's one episode says little of its next.
-        bar = max(to_beat, remembered) + rehearsal.luck
+        luck = max(rehearsal.luck, standing_luck(model, self.landmarks.filled().starts, self.spec))
+        bar = max(to_beat, remembered) + luck
         let_down = rehearsal.failures or (rehearsal.tried[:-1].any() and rehearsal.result < to_beat)
         if forecasts.max(initial=-np.inf) > bar and not let_down:
             return self._try_reflex(state, int(forecasts.argmax()))
