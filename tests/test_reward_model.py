@@ -3,6 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from umrl.meta.gaps import likely_gaps
 from umrl.meta.reward_model import fit_rewards
 from umrl.meta.search import Record
 
@@ -20,7 +21,9 @@ def fit(steps, rewards, place=()):
     place = list(place)
     model = fit_rewards(steps, rewards, place, np.random.default_rng(0))
     order = np.argsort(model.wish.signals) if model.wish else None
-    return model, model.wish and type(model.wish)(*(x[order] for x in model.wish))
+    return model, model.wish and type(model.wish)(
+        *(np.resize(x, len(order))[order] for x in model.wish)
+    )
 
 
 SHAPES = {
@@ -123,7 +126,8 @@ def test_a_target_that_each_episode_draws_is_found_as_a_gap():
     steps, targets = wander(), np.repeat([[1.0, -0.5], [-0.8, 0.3]], 200, axis=0)
     steps[:, 4:6], steps[:, 12:14] = targets, 0
     model, wish = fit(steps, -np.linalg.norm(steps[:, :2] - targets, axis=1))
-    assert (model.gaps.tolist(), wish) == ([[0, 4], [1, 5]], None)
+    assert (wish.signals.tolist(), wish.anchors.tolist()) == ([0, 1], [4, 5])
+    np.testing.assert_allclose(wish.target, 0, atol=0.01)
     elsewhere = steps[:1].copy()
     elsewhere[0, [0, 1, 4, 5]] = 5, 5, 8, 9
     assert model.predict(elsewhere) == pytest.approx(-5, abs=0.05)
@@ -135,3 +139,11 @@ def test_a_bonus_at_the_ending_is_kept_apart_from_the_terms():
         steps, 100 * ended - 0.1 * steps[:, -1], [], np.random.default_rng(0), ended
     )
     assert (model.terms, model.bonus) == ([], pytest.approx(100))
+
+
+@pytest.mark.parametrize(("shift", "expected"), [(0, [[0, 4], [1, 5]]), (20, [])])
+def test_without_rewards_only_what_is_drawn_among_the_places_is_a_target(shift, expected):
+    steps = wander()
+    steps[:, 2:8] *= 30
+    steps[:, 4:6], steps[:, 12:14] = np.random.default_rng(0).permutation(steps[:, :2]) + shift, 0
+    assert likely_gaps(steps).tolist() == expected

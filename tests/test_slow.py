@@ -130,3 +130,11 @@ def test_an_environment_that_ignores_its_actions_is_refused(tmp_path):
 
     with pytest.raises(umrl.UmrlError, match="change none of the observations"):
         discover(Deaf, tmp_path)
+
+
+def test_an_anchored_goal_moves_with_the_observation_that_it_is_measured_from():
+    family, obs = targets(), np.float32([[0, 0.3], [1, 0.7]])
+    anchored = family.aim(wish(0, 0.1)._replace(anchors=np.array([1])))
+    for row, goal in zip(obs, [0.4, 0.8], strict=True):
+        expected = family.cue(family.aim(wish(0, goal)), row)
+        np.testing.assert_allclose(family.cue(anchored, row), expected, rtol=1e-5)

@@ -133,6 +133,7 @@ class Wish(NamedTuple):
     signals: Array  # [few] indices
     target: Array  # [few]: the best value of each; where it has a slope, the best yet seen
     slope: Array  # [few]: the reward for a unit more, if no best value is in sight
+    anchors: Array = -1  # [few]: the observation from which each target is measured, or -1
 
 
 class Snapshots(NamedTuple):

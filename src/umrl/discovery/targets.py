@@ -21,7 +21,10 @@ FAST = 4  # units a step
 
 
 class Targets(eqx.Module):
-    """A task is [4 O]: 1 for each signal that it names, then the targets."""
+    """A task is [4 O]: 1 for each signal that it names, then the targets.
+
+    When adapting, 2 + j names a goal that is measured from observation j.
+    """
 
     invented: ClassVar[bool] = True
     unit: Array  # [O]: what one random step changes each observation by
@@ -73,6 +76,9 @@ class Targets(eqx.Module):
     def wanted(self, task: Array, obs: Array) -> tuple[Array, Array]:
         """Which observations the task names, and the step that it wants of them, in units."""
         has_goal, has_speed, goal, speed = jnp.split(task, 4, -1)
+        anchors = jnp.broadcast_to(has_goal - 2, obs.shape).astype(int)
+        goal += (anchors >= 0) * jnp.take_along_axis(obs, anchors.clip(0), -1, mode="clip")
+        has_goal = jnp.minimum(has_goal, 1)
         named = jnp.maximum(has_goal, has_speed)
         step = (has_goal * self.gain * (goal - obs) + has_speed * speed) / self.unit
         top = self.span[len(self.unit) :] / self.unit
@@ -83,7 +89,7 @@ class Targets(eqx.Module):
         named, step = self.wanted(task, obs)
         # The step to a goal is about to shrink, so the policy must brake where a speed would not.
         kinds = task[..., : 2 * len(self.unit)].reshape(*task.shape[:-1], 2, -1).max(-1)
-        return jnp.concatenate([named, step, 2 * kinds], -1)
+        return jnp.concatenate([named, step, 2 * jnp.minimum(kinds, 1)], -1)
 
     def label(self, task: Array, episodes: Episodes) -> tuple[Array, Array]:
         """How much nearer to the wanted step it came than by standing still."""
@@ -112,14 +118,14 @@ class Targets(eqx.Module):
         way = wish.slope / (np.linalg.norm(wish.slope / span) or 1)
         target = np.where(endless, centre + way * (1 + reached * is_goal), wish.target)
         task = np.zeros((2, len(self.span)), np.float32)
-        task[0, wish.signals], task[1, wish.signals] = 1, target
+        task[0, wish.signals], task[1, wish.signals] = 2 + wish.anchors, target
         return task.ravel()
 
     def vary(self, task: Array, rng: np.random.Generator) -> Array:
         named, targets = np.split(np.asarray(task), 2)
         size = np.exp(rng.uniform(np.log(0.02), np.log(0.5)))
         change = size * np.asarray(self.span) * rng.standard_normal(len(targets))
-        return np.concatenate([named, targets + named * change], dtype=np.float32)
+        return np.concatenate([named, targets + (named > 0) * change], dtype=np.float32)
 
 
 class Goals(eqx.Module):

@@ -17,6 +17,7 @@ import jax
 import numpy as np
 
 from umrl.interfaces import Array, Episodes, Steering, Wish
+from umrl.meta.gaps import likely_gaps
 from umrl.meta.guess import Guess, falls_short, make_guess, place_of, standing_luck
 from umrl.meta.landmarks import Landmarks
 from umrl.meta.memory import Memory
@@ -67,7 +68,7 @@ class InferLearner(eqx.Module):
         idlest = known.tasks[(known.actions**2).sum((1, 2)).argmin()]
         return Belief(
             task=idlest,
-            plan=self._tour(rng),
+            plan=self._tour(rng, 0),
             memory=Memory.blank(self.spec),
             record=Record.blank(len(idlest)),
             episodes=np.zeros((), np.int32),
@@ -276,7 +277,7 @@ class InferLearner(eqx.Module):
         if untried[-1:].any() and state.memory.rewards.max() <= 0 and not state.memory.ended.any():
             return self._try_reflex(state, len(untried) - 1)
         return state._replace(
-            plan=self._tour(rng), tuning=state.tuning._replace(policy=self.policy)
+            plan=self._tour(rng, self.legs // 2), tuning=state.tuning._replace(policy=self.policy)
         )
 
     def _try_reflex(self, state: Belief, index: int) -> Belief:
@@ -297,10 +298,18 @@ class InferLearner(eqx.Module):
     def _steady(self, task: Array) -> Array:
         return np.tile(task, (self.legs, 1))
 
-    def _tour(self, rng: np.random.Generator) -> Array:
-        if isinstance(family := self.view.family, Steering):
-            return family.tour(rng, self.legs, self.spec.horizon / self.legs)
-        return family.sample(rng, self.legs)
+    def _tour(self, rng: np.random.Generator, free: int) -> Array:
+        """After `free` legs it heads for any target, since a sparse reward may pay only there."""
+        if not isinstance(family := self.view.family, Steering):
+            return family.sample(rng, self.legs)
+        plan, known = (
+            family.tour(rng, self.legs, self.spec.horizon / self.legs),
+            self.repertoire.filled(),
+        )
+        movers, targets = likely_gaps(describe_steps(known.pairs[:, 0], known.actions[:, 0])).T
+        if len(movers):
+            plan[free:] = family.aim(Wish(movers, 0 * movers, 0 * movers, targets))
+        return plan
 
     @property
     def _spread(self) -> Array:

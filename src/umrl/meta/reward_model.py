@@ -31,7 +31,7 @@ def describe_steps(pairs: Array, actions: Array) -> Array:
 class RewardModel(NamedTuple):
     terms: list[Term]
     weights: np.ndarray  # of the constant, the effort, then each term's columns
-    wish: Wish | None  # None if no signal was found to matter, or if a gap does
+    wish: Wish | None  # None if no signal was found to matter
     explained: float  # the share of the rewards' variance, leaving out step-to-step noise
     complete: bool  # nothing but such noise is left, so it can be trusted far from the steps
     gaps: np.ndarray = NONE
@@ -91,11 +91,19 @@ def _fit(
     if terms and lasting > 3 * np.sqrt(len(steps)):
         missed = min(missed, abs(errors[1:] @ errors[:-1]) / lasting)
     wish = _wish(terms, weights[2:], steps, centred) if terms else None
-    if wish and wish.signals.max() >= signals:  # a task's goal is fixed
-        wish = None
+    if wish and wish.signals.max() >= signals:
+        wish = _anchored(wish, gaps, signals)
     white = abs(errors[1:] @ errors[:-1]) < 3 * (errors @ errors) / np.sqrt(len(steps))
     complete = missed < 0.3 and (white or missed < 100 * EXACT)
     return RewardModel(terms, weights, wish, float(1 - missed), bool(complete), gaps)
+
+
+def _anchored(wish: Wish, gaps: np.ndarray, first: int) -> Wish | None:
+    """A peak in the gaps, which are the signals from `first`, is a goal beside their target."""
+    kept = (wish.signals >= first) & (wish.slope == 0)
+    offsets = np.zeros(len(gaps))
+    offsets[wish.signals[kept] - first] = wish.target[kept]
+    return Wish(gaps[:, 0], offsets, 0 * offsets, gaps[:, 1]) if kept.any() else None
 
 
 def _telling_rows(rewards: np.ndarray, rng: np.random.Generator) -> np.ndarray:
