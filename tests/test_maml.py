@@ -80,7 +80,7 @@ def test_maml_learns_to_adapt_and_goes_on_improving(goal_learner):
     )
     returns = [ours.mean[episodes][0] for episodes in (0, 20, 60, 240)]
     assert returns == sorted(returns)
-    assert returns[0] < -30
+    assert returns[0] < -25  # standing still gives -29.7, and it cannot know the goal
     assert returns[1] > -22
     assert returns[3] > -5
     assert all(control.lead[60][1] > 0 for control in controls)

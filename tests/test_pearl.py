@@ -71,7 +71,10 @@ def test_contexts_come_from_recent_trials_and_never_from_padding():
 
 @pytest.mark.parametrize("shaping", [False, True])
 def test_an_ending_never_pays_on_an_invented_task(shaping):
-    settings, family = PearlSettings(discount=0.9, shaping=shaping), Outcomes(None, None, (0, 1))
+    settings, family = (
+        PearlSettings(discount=0.9, shaping=shaping),
+        Outcomes(None, None, (0, 1), False),
+    )
     _, steps, _ = episodes_of([1, 1], 1, terminated=[False, True])
     steps.path[:] = [[3, 0], [2, 0]]
     rewards, _ = critic_rewards(family, np.zeros(2), steps, 2, settings)

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import gymnasium
 import jax
 import numpy as np
@@ -16,10 +18,12 @@ from umrl.tasks.designed import make_family
 from umrl.tasks.labels import cut, label_each, label_pool
 from umrl.tasks.user import UserTask
 
+PLANE = EnvSpec(("x", "y"), (-1, -1), (1, 1), 1)
+
 
 def along(*points, action=(0.0, 0.0)):
     """One episode through these points."""
-    episodes = Episodes.blank(EnvSpec(("x", "y"), (-1, -1), (1, 1), len(points) - 1), 1)
+    episodes = Episodes.blank(replace(PLANE, horizon=len(points) - 1), 1)
     episodes.path[0], episodes.actions[:], episodes.valid[:] = points, action, True
     return episodes
 
@@ -80,7 +84,7 @@ def test_a_user_function_sees_names_and_nothing_after_its_ending():
         obs[:] = 99
         return obs.copy()["y"]
 
-    task = UserTask(("x", "y"), reward, ends=lambda obs, action, next_obs: next_obs["x"] == 2)
+    task = UserTask(PLANE, reward, ends=lambda obs, action, next_obs: next_obs["x"] == 2)
     episodes, rewards = task(along([0, 0], [1, 0], [2, 0], [3, 0]))
     assert seen == [(0, 1, 1), (1, 2, 1)]
     assert rewards.tolist() == [[99, 99, 0]]
@@ -104,12 +108,12 @@ def test_a_user_function_sees_names_and_nothing_after_its_ending():
 )
 def test_a_bad_reward_is_named(reward, message):
     with pytest.raises(UmrlError, match=message):
-        UserTask(("x", "y"), reward)(along([0, 0], [1, 0]))
+        UserTask(PLANE, reward)(along([0, 0], [1, 0]))
 
 
 @pytest.mark.parametrize("value", [True, 1, np.float32(1), np.array(1.0), jax.numpy.array(1)])
 def test_any_kind_of_number_is_a_reward(value):
-    assert UserTask(("x", "y"), lambda o, a, n: value)(along([0, 0], [1, 0]))[1] == 1
+    assert UserTask(PLANE, lambda o, a, n: value)(along([0, 0], [1, 0]))[1] == 1
 
 
 @pytest.mark.parametrize("name", ["gaol", "goal:", "goal:-1", "goal:nan", "goal:x", "direction:2"])
