@@ -9,7 +9,7 @@ from umrl.meta.rehearsal import Rehearsal
 from umrl.meta.reward_model import RewardModel
 from umrl.meta.terms import HAVE_A_RADIUS, PEAKS, Term
 from umrl.meta.world import fit_ending
-from umrl.rl.imagination import World, climb, lambda_returns
+from umrl.rl.imagination import World, climb, lambda_returns, mean_return
 from umrl.rl.networks import GaussianPolicy, Normalizer, make_mlp
 
 
@@ -85,6 +85,16 @@ def test_luck_excuses_a_newer_policy_and_a_repeat_halves_a_lucky_result():
     assert (repeated.result, repeated.failures, repeated.judged("new", -40).best) == (-50, 0, "new")
 
 
+def test_an_imagined_return_counts_each_step_by_the_chance_of_reaching_it():
+    def step(obs, choices):
+        return obs + choices, obs[:, 0], np.full(len(obs), 0.5)
+
+    world, noise = World(lambda obs: obs, step, None, 0.9, 13), np.ones((3, 2, 1))
+    # From 0 it visits 0, 1, 3, and from 1 it visits 1, 3, 7.
+    expected = ((0 + 1 / 2 + 3 / 4) + (1 + 3 / 2 + 7 / 4)) / 2
+    assert mean_return(world, lambda obs: obs, np.float32([[0], [1]]), noise) == expected
+
+
 def test_a_learned_ending_alone_teaches_a_policy_to_keep_its_balance():
     rng, scale = np.random.default_rng(0), Normalizer.identity(1)
     policy, critic, ending = (make_mlp(rng, 1, 16, 1, output_gain=0.01) for _ in range(3))
@@ -95,9 +105,12 @@ def test_a_learned_ending_alone_teaches_a_policy_to_keep_its_balance():
         lean = (1.1 * lean + 0.05 + 0.2 * choices.clip(-1, 1)).clip(-1.5, 1.5)
         return lean, np.ones(len(lean)), jax.nn.sigmoid(-ending(lean)[:, 0])
 
-    world = World(scale, step, lambda critic, lean: 10 * critic(lean)[..., 0], 0.9)
+    world = World(scale, step, lambda critic, lean: 10 * critic(lean)[..., 0], 0.9, 13)
     policy = GaussianPolicy(policy, np.float32([-1.5]))
-    policy, lean = climb(world, policy, critic, going, 1e-2, jax.random.key(0))[0], going[0]
+    policy, lean = (
+        climb(world, policy, critic, going, going[0], 1e-2, jax.random.key(0))[0],
+        going[0],
+    )
     for _ in range(30):
         lean = step(lean, policy(lean).mean)[0]
     assert np.abs(lean).max() < 0.5

@@ -21,7 +21,7 @@ from umrl.meta.gaps import likely_gaps
 from umrl.meta.guess import Guess, falls_short, make_guess, place_of, standing_luck
 from umrl.meta.landmarks import Landmarks
 from umrl.meta.memory import Memory
-from umrl.meta.reflexes import Reflexes
+from umrl.meta.reflexes import Reflexes, is_small
 from umrl.meta.rehearsal import Experience, Rehearsal, rehearse
 from umrl.meta.repertoire import Repertoire
 from umrl.meta.reward_model import RewardModel, describe_steps, fit_rewards
@@ -168,7 +168,7 @@ class InferLearner(eqx.Module):
     def _may_rehearse(self, state: Belief) -> bool:
         guess, rehearsal = state.guess, state.rehearsal
         # Only a small body's dynamics are learned well enough to outdo a practised skill.
-        small = len(self.reflexes.scores) > 0
+        small = is_small(self.spec)
         needed = guess.unpractised or (small and guess.complete and rehearsal.shortfalls >= 2)
         return bool(needed and rehearsal.failures < self.settings.patience)
 

@@ -22,6 +22,10 @@ LONGEST = 300  # steps of an episode
 CHILDREN = 2  # of each reflex in a generation, of which some are drawn afresh
 
 
+def is_small(spec: EnvSpec) -> bool:
+    return spec.obs_size * spec.action_size <= MOST_WEIGHTS
+
+
 class Reflexes(NamedTuple):
     """None at all if the policy would have too many weights."""
 
@@ -32,7 +36,7 @@ class Reflexes(NamedTuple):
     @staticmethod
     def blank(spec: EnvSpec) -> "Reflexes":
         size = spec.obs_size
-        count = (2 * size + 1) * (size * spec.action_size <= MOST_WEIGHTS)
+        count = (2 * size + 1) * is_small(spec)
         weights = np.zeros((count, size + 1, spec.action_size), np.float32)
         episodes = Episodes.blank(replace(spec, horizon=min(spec.horizon, LONGEST)), count)
         return Reflexes(weights, np.full(count, -np.inf, np.float32), episodes)

@@ -10,6 +10,7 @@ import optax
 
 from umrl.interfaces import Array
 from umrl.meta.formula import Formula
+from umrl.meta.reflexes import is_small
 from umrl.meta.reward_model import describe_steps
 from umrl.rl.dynamics import Dynamics
 from umrl.rl.imagination import World, climb
@@ -18,6 +19,7 @@ from umrl.rl.practice import View
 from umrl.spec import EnvSpec
 
 MOST_SIGHT = 64  # steps; a critic that looks farther diverges
+DRIFT = 13  # steps after which a large body's learned dynamics have left the real ones
 
 
 def sight(spec: EnvSpec) -> float:
@@ -52,7 +54,8 @@ class Scene(NamedTuple):
         def value(critic: Mlp, obs: Array) -> Array:
             return sight(spec) * (self.usual + 0.3 * critic(self.view.normalizer(obs))[..., 0])
 
-        return World(partial(self.view, self.task), step, value, 1 - 1 / sight(spec))
+        lifetime = max(DRIFT, sight(spec) * is_small(spec))
+        return World(partial(self.view, self.task), step, value, 1 - 1 / sight(spec), lifetime)
 
 
 @eqx.filter_jit
@@ -68,7 +71,7 @@ def imagine(
 ) -> tuple[GaussianPolicy, Mlp, Array]:
     """A better policy, its critic, and how its value varies among the episodes' `openings`."""
     world = scene.world(spec)
-    policy, critic = climb(world, policy, critic, starts, rate, jax.random.key(seed))
+    policy, critic = climb(world, policy, critic, starts, openings, rate, jax.random.key(seed))
     return policy, critic, world.value(critic, openings).std()
 
 

@@ -15,7 +15,7 @@ from umrl.rl.networks import GaussianPolicy, Mlp
 
 STEPS = 4
 TRACE_DECAY = 0.95
-RESTART = 0.3  # the chance that an imagined episode starts afresh, in each update
+STAGES = 10  # of a climb, each of which ends in a test
 Learning = tuple[Mlp, optax.OptState]
 
 
@@ -25,6 +25,7 @@ class World(NamedTuple):
     step: Callable[[Array, Array], tuple[Array, Array, Array]]
     value: Callable[[Mlp, Array], Array]
     discount: float
+    lifetime: float  # the mean steps of an imagined episode
 
 
 def lambda_returns(rewards: Array, discounts: Array, next_values: Array) -> Array:
@@ -37,11 +38,29 @@ def lambda_returns(rewards: Array, discounts: Array, next_values: Array) -> Arra
     return jax.lax.scan(step, next_values[-1], (rewards, discounts, next_values), reverse=True)[1]
 
 
+def mean_return(world: World, policy: Mlp, obs: Array, noise: Array) -> Array:
+    """Of episodes from `obs` [N, O] under `noise` [steps, N, A], with no discount or critic."""
+
+    def step(state: tuple[Array, Array], noise: Array) -> tuple[tuple[Array, Array], Array]:
+        obs, alive = state
+        next_obs, rewards, goes_on = world.step(obs, policy(world.inputs(obs)) + noise)
+        return (next_obs, alive * goes_on), (alive * rewards).mean()
+
+    return jax.lax.scan(step, (obs, jnp.ones(len(obs))), noise)[1].sum()
+
+
 def climb(
-    world: World, policy: GaussianPolicy, critic: Mlp, starts: Array, rate: Array, key: Array
+    world: World,
+    policy: GaussianPolicy,
+    critic: Mlp,
+    starts: Array,
+    openings: Array,
+    rate: Array,
+    key: Array,
 ) -> tuple[GaussianPolicy, Mlp]:
     """An update of both networks for each batch of `starts` [updates, N, O].
 
+    A critic can lead a good policy astray, so the stage that does best from `openings` is kept.
     The policy keeps its noise: the dynamics were learned under it, and more would upset the body.
     """
     std = jnp.exp(policy.log_std)
@@ -76,7 +95,9 @@ def climb(
     def update(state: Array, batch: tuple[Array, Array]) -> tuple[Array, None]:
         (acting, judging, obs, alive), (fresh, key) = state, batch
         noise_key, restart_key = jax.random.split(key)
-        restart = jax.random.uniform(restart_key, alive.shape) >= alive * (1 - RESTART)
+        restart = jax.random.uniform(restart_key, alive.shape) >= alive * (
+            1 - STEPS / world.lifetime
+        )
         noise = std * jax.random.normal(noise_key, (STEPS, len(obs), len(std)))
         gradient, (path, returns, alive) = jax.grad(policy_loss, has_aux=True)(
             acting[0], judging[0], jnp.where(restart[:, None], fresh, obs), noise
@@ -84,10 +105,18 @@ def climb(
         judging = jax.lax.scan(fit, judging, (path[:-1], returns, alive[:-1]))[0]
         return (descend(acting, gradient), judging, path[-1], alive[-1]), None
 
+    def stage(state: Array, batches: tuple[Array, Array]) -> tuple[Array, Array]:
+        state = jax.lax.scan(update, state, batches)[0]
+        acting, judging = state[0][0], state[1][0]
+        return state, (acting, judging, mean_return(world, acting, openings, test_noise))
+
+    key, test_key = jax.random.split(key)
+    test_steps = round(2 * world.lifetime)
+    test_noise = std * jax.random.normal(test_key, (test_steps, len(openings), len(std)))
     networks = ((network, adam.init(network)) for network in (policy.mean, critic))
-    first, keys = (
-        (*networks, starts[0], jnp.ones(starts.shape[1])),
-        jax.random.split(key, len(starts)),
-    )
-    last: Array = jax.lax.scan(update, first, (starts, keys))[0]
-    return GaussianPolicy(last[0][0], policy.log_std), last[1][0]
+    first = (*networks, starts[0], jnp.ones(starts.shape[1]))
+    starts = starts.reshape(STAGES, -1, *starts.shape[1:])
+    keys = jax.random.split(key, starts.shape[:2])
+    *stages, returns = jax.lax.scan(stage, first, (starts, keys))[1]
+    mean, critic = jax.tree.map(lambda x: x[jnp.nan_to_num(returns, nan=-jnp.inf).argmax()], stages)
+    return GaussianPolicy(mean, policy.log_std), critic
