@@ -21,7 +21,7 @@ BODIES = {
     "pendulum": ("Pendulum-v1", 16, 16),
     "mountain-car": ("MountainCarContinuous-v0", 8, 4),
     "reacher": ("Reacher-v5", 16, 16),
-    "swimmer": ("Swimmer-v5", 8, 4),
+    "swimmer": ("Swimmer-v5", 8, 6),
     "maze": ("gymnasium_robotics:PointMaze_UMaze-v3", 16, 16),
     "hopper": ("Hopper-v5", 8, 8),
     "cart-pole": ("CartPole-v1", 8, 8),

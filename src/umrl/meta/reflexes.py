@@ -6,6 +6,7 @@ of a valley. Random search scores whole episodes, and with few weights it finds 
 """
 
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -44,22 +45,37 @@ class Reflexes(NamedTuple):
     def breed(
         self, env: Env, normalizer: Normalizer, rng: np.random.Generator
     ) -> tuple["Reflexes", Episodes]:
-        """One generation, and its episodes. The holders run again, since luck won some places."""
-        count, inputs, _ = self.weights.shape
+        """One generation, and its episodes.
+
+        The best of many is often just the luckiest, so it must beat the holder twice. A holder
+        that has no challenger runs again instead.
+        """
+
+        def run(weights: Array) -> tuple[Episodes, np.ndarray]:
+            actor, steps = Partial(_act, weights, normalizer), self.episodes.valid.shape[1]
+            episodes = jax.device_get(rollout(env, actor, (len(weights),), rng, False, steps))
+            return episodes, _scores(episodes, normalizer)
+
+        children = self._children(rng)
+        heats, scores = run(children)
+        first = scores.max(0)
+        challenged = first > self.scores
+        finalists = _choose(challenged, children[scores.argmax(0)], self.weights)
+        finals, scores = run(finalists)
+        second = scores.diagonal()
+        scores = np.where(challenged, np.minimum(first, second), (self.scores + second) / 2)
+        latest = Reflexes(finalists, scores.astype(np.float32), finals._replace(extras={}))
+        kept = jax.tree.map(partial(_choose, ~challenged | (scores > self.scores)), latest, self)
+        return kept, jax.tree.map(lambda *x: np.concatenate(x), heats, finals)
+
+    def _children(self, rng: np.random.Generator) -> np.ndarray:
         parents = np.tile(self.weights, (CHILDREN, 1, 1))
-        fresh = np.tile(np.isinf(self.scores), CHILDREN) | (rng.random(len(parents)) < 0.3)
-        change = np.exp(rng.uniform(np.log(0.2), np.log(2), (len(parents), 1, 1)))
-        noise = rng.standard_normal(parents.shape) / np.sqrt(inputs)
+        fresh = np.tile(np.isinf(self.scores), CHILDREN) | (rng.random(len(parents)) < 0.4)
+        change = np.exp(rng.uniform(np.log(0.3), np.log(3), (len(parents), 1, 1)))
+        noise = change * rng.standard_normal(parents.shape) / np.sqrt(parents.shape[1])
         noise[:, -1] *= 0.3  # a constant push only leans on something
-        children = np.where(fresh[:, None, None], 2 * change * noise, parents + change * noise)
-        everyone = np.concatenate([self.weights, children], dtype=np.float32)
-        actor, steps = Partial(_act, everyone, normalizer), self.episodes.valid.shape[1]
-        episodes = jax.device_get(rollout(env, actor, (len(everyone),), rng, False, steps))
-        scores, own = _scores(episodes, normalizer), (np.arange(count),) * 2
-        scores[own] = np.where(np.isinf(self.scores), scores[own], (scores[own] + self.scores) / 2)
-        winners = scores.argmax(0)
-        kept = jax.tree.map(lambda x: x[winners], episodes._replace(extras={}))
-        return Reflexes(everyone[winners], scores.max(0).astype(np.float32), kept), episodes
+        # Steady rhythms mostly need gains that saturate the actuators.
+        return _choose(fresh, 4 * noise, parents + noise).astype(np.float32)
 
     def policy(self, index: int, like: GaussianPolicy) -> GaussianPolicy:
         """In a network whose first inputs are the normalised observation.
@@ -74,6 +90,10 @@ class Reflexes(NamedTuple):
         first[: len(linear) - 1, :actions], last[:] = linear[:-1], np.eye(*last.shape)
         biases[0][:actions], biases[1][:actions], biases[2][:] = linear[-1] + shift, 0, -shift
         return GaussianPolicy(Mlp([first, middle, last], biases, False), like.log_std)
+
+
+def _choose(rows: Array, these: Array, others: Array) -> np.ndarray:
+    return np.where(rows, these.T, others.T).T
 
 
 def _act(weights: Array, normalizer: Normalizer, obs: Array, noise: Array, step: Array) -> Array:
