@@ -19,10 +19,10 @@ from umrl.experiments.statistics import mean_interval
 # An id, the repeats of its own reward, and how many of those SAC gets.
 BODIES = {
     "pendulum": ("Pendulum-v1", 16, 16),
-    "mountain-car": ("MountainCarContinuous-v0", 8, 4),
+    "mountain-car": ("MountainCarContinuous-v0", 32, 4),
     "reacher": ("Reacher-v5", 16, 16),
     "swimmer": ("Swimmer-v5", 8, 6),
-    "maze": ("gymnasium_robotics:PointMaze_UMaze-v3", 16, 16),
+    "maze": ("gymnasium_robotics:PointMaze_UMaze-v3", 32, 16),
     "hopper": ("Hopper-v5", 8, 8),
     "cart-pole": ("CartPole-v1", 8, 8),
     "double-pendulum": ("InvertedDoublePendulum-v5", 8, 8),

@@ -46,6 +46,25 @@ def test_a_goal_is_found_among_other_signals_and_an_action_cost(shape):
     assert model.explained > 0.9
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_goal_for_a_tip_is_not_put_down_to_the_joints_that_move_it(seed):
+    rng, goal = np.random.default_rng(seed), [0.25, 0.3, 0.45]
+    joints = [0, 0.6, -1] + 0.4 * np.sin(rng.normal(0.03, 0.05, (201, 3)).cumsum(0))
+    limbs = joints[:, 1:].cumsum(1)
+    out, up = 0.3 * np.cos(limbs).sum(1), 0.1 + 0.3 * np.sin(limbs).sum(1)
+    path = np.column_stack([joints, out * np.cos(joints[:, 0]), out * np.sin(joints[:, 0]), up])
+    steps = np.column_stack([path[1:], np.diff(path, axis=0), np.zeros(200)])
+    _, wish = fit(steps, SHAPES["distance"](steps[:, 3:6] - goal))
+    assert wish.signals.tolist() == [3, 4, 5]
+    np.testing.assert_allclose(wish.target, goal, atol=0.01)
+
+
+def test_one_observation_is_enough():
+    steps = wander()[:, [0, 8, -1]]
+    model, _ = fit(steps, np.sin(3 * steps[:, 0]))
+    assert model.explained > 0.5
+
+
 @given(st.integers(0, 1000), st.floats(0, 6.28))
 def test_a_distance_places_a_goal_that_was_never_approached(seed, angle):
     steps = wander(seed)

@@ -13,6 +13,7 @@ from umrl.meta.terms import PEAKS, Term, first_guesses
 MAX_TERMS = 3
 MAX_SIGNALS = 3  # in a term
 SHORTLIST = 4  # signals among which a term's are sought
+DECISIVE = 2  # a gain in cost, which is about the log of the error
 EXACT = 1e-5  # a smaller share of the variance counts as none
 MIN_SHARE = 0.01  # of the variance must be left for another term to be sought
 
@@ -101,7 +102,12 @@ class Regression:
         fewer = [
             list(group) for group in combinations(best.signals, len(best.signals) - 1) if group
         ]
-        return min([(cost, best), *fitted([best.shape], fewer)], key=itemgetter(0))[1]
+        cost, best = min([(cost, best), *fitted([best.shape], fewer)], key=itemgetter(0))
+        # An arm's joints hide its tip from the shortlist, since each explains more than one axis.
+        if signals == MAX_SIGNALS and self._error([*terms, best]) > 2 * EXACT:
+            for other, term in fitted([*PEAKS], _vectors(known, self.steps[:, :-1], residual))[:1]:
+                return term if other < cost - DECISIVE else best
+        return best
 
     def _settle(self, term: Term, known: np.ndarray) -> Term:
         """Move its peak to fit. Linear weights are solved for at each try (variable projection)."""
@@ -127,6 +133,15 @@ def _basis(columns: np.ndarray) -> np.ndarray:
 
 def _without(basis: np.ndarray, values: np.ndarray) -> np.ndarray:
     return values - basis @ (basis.T @ values)
+
+
+def _vectors(known: np.ndarray, signals: np.ndarray, residual: np.ndarray) -> list[list[int]]:
+    """The two runs of three neighbouring signals whose round bowls explain most of the residual."""
+    runs = np.arange(signals.shape[1] - 2)[:, None] + np.arange(3)
+    runs = runs[(np.ptp(signals, axis=0) > 0)[runs].all(1)]
+    axes = (signals - signals.mean(0))[:, runs].swapaxes(0, 1)
+    bowls = _without(known, np.concatenate([axes, (axes**2).sum(-1, keepdims=True)], -1))
+    return runs[np.argsort(-((residual @ _basis(bowls)) ** 2).sum(-1))[:2]].tolist()
 
 
 def _shortlist(known: np.ndarray, signals: np.ndarray, residual: np.ndarray) -> list[int]:
