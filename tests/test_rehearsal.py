@@ -79,10 +79,17 @@ def test_lambda_returns_match_a_worked_case():
 
 
 def test_luck_excuses_a_newer_policy_and_a_repeat_halves_a_lucky_result():
-    state = Rehearsal(*[None] * 5, best="old", tried=None, result=0, luck=10)
+    state = Rehearsal(*[None] * 5, best="old", proven=None, tried=None, result=0, luck=10)
     assert (state.judged("new", -5).best, state.judged("new", -50).best) == ("new", "old")
     repeated = state._replace(repeating=True).judged("old", -100)
     assert (repeated.result, repeated.failures, repeated.judged("new", -40).best) == (-50, 0, "new")
+
+
+def test_a_policy_that_cannot_repeat_its_lead_gives_way_to_the_one_that_could():
+    state = Rehearsal(*[None] * 5, "steady", "steady", None, result=90, proof=90, luck=5)
+    state = state.judged("flaky", 94)._replace(repeating=True)
+    assert (state.judged("flaky", 0).best, state.judged("flaky", 0).result) == ("steady", 90)
+    assert (state.judged("flaky", 92).proven, state.judged("flaky", 92).result) == ("flaky", 93)
 
 
 def test_an_imagined_return_counts_each_step_by_the_chance_of_reaching_it():

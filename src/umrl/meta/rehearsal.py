@@ -41,8 +41,10 @@ class Rehearsal(NamedTuple):
     task: Array  # what the policy is shown throughout
     policy: GaussianPolicy  # the one that climbs
     best: GaussianPolicy
+    proven: GaussianPolicy  # the last `best` to hold up in a second episode
     tried: Array  # for each reflex
     result: Array = np.float32(-np.inf)  # the real return to beat
+    proof: Array = np.float32(-np.inf)  # the mean return of `proven`
     luck: Array = np.float32(0)  # how much a return may owe to where its episode started
     shortfalls: Array = np.int32(0)  # episodes in a row in which the model's task fell far short
     failures: Array = np.int32(0)  # to beat `result`, in a row
@@ -58,13 +60,18 @@ class Rehearsal(NamedTuple):
         ending, critic = (
             make_mlp(rng, size, WIDTH, 1, smooth=smooth, output_gain=0) for smooth in (False, True)
         )
-        return Rehearsal(dynamics, ending, critic, task, policy, policy, np.zeros(reflexes, bool))
+        return Rehearsal(
+            dynamics, ending, critic, task, policy, policy, policy, np.zeros(reflexes, bool)
+        )
 
     def judged(self, trial: GaussianPolicy, result: float) -> "Rehearsal":
         """The newer policy is taken for the better, unless it falls short by more than luck."""
         state = self._replace(playing=np.False_, repeating=np.False_)
         if self.repeating:
-            return state._replace(result=np.float32((self.result + result) / 2), repeated=np.True_)
+            mean = np.float32((self.result + result) / 2)
+            if mean >= self.proof - self.luck:
+                state = state._replace(proven=self.best, proof=mean)
+            return state._replace(best=state.proven, result=state.proof, repeated=np.True_)
         if result > self.result - self.luck:
             state = state._replace(best=trial, repeated=np.False_)
         return state._replace(
