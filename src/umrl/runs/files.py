@@ -20,7 +20,8 @@ Tree = TypeVar("Tree")
 FORMAT = 2
 # Parts of infer's arrays that format 1 lacks. They are read as they are before any training.
 SINCE_FORMAT_2 = re.compile(
-    r"landmarks/|reflexes|rehearsal/(critic/|ending/|luck|shortfalls|tried|repeat)|memory/ended"
+    r"landmarks/|reflexes|memory/ended"
+    r"|rehearsal/(critic/|ending/|luck|proof|proven/|repeat|shortfalls|tried)"
 )
 
 
