@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 
 WORTH_STARTING = 1.0  # seconds of stepping, which is about what starting a process costs
 RETRY_EVERY = 16
+RELUCTANCE = 0.25  # workers wake slowly after a pause, so twice as many must save 16%
 
 
 def usable_cores() -> int:
@@ -27,7 +28,7 @@ class Pacer:
         costs, most = self._costs[count], min(self.most, count)
         if self._seconds < WORTH_STARTING:
             return 1
-        best = min(most, min(costs, key=costs.__getitem__, default=1))
+        best = min(most, min(costs, key=lambda n: costs[n] * n**RELUCTANCE, default=1))
         more = min(2 * best, most)
         if costs and more not in costs:
             return more
