@@ -302,10 +302,8 @@ class InferLearner(eqx.Module):
         """After `free` legs it heads for any target, since a sparse reward may pay only there."""
         if not isinstance(family := self.view.family, Steering):
             return family.sample(rng, self.legs)
-        plan, known = (
-            family.tour(rng, self.legs, self.spec.horizon / self.legs),
-            self.repertoire.filled(),
-        )
+        plan = family.tour(rng, self.legs, self.spec.horizon / self.legs)
+        known = self.repertoire.filled()
         movers, targets = likely_gaps(describe_steps(known.pairs[:, 0], known.actions[:, 0])).T
         if len(movers):
             plan[free:] = family.aim(Wish(movers, 0 * movers, 0 * movers, targets))

@@ -105,8 +105,8 @@ class Regression:
         cost, best = min([(cost, best), *fitted([best.shape], fewer)], key=itemgetter(0))
         # An arm's joints hide its tip from the shortlist, since each explains more than one axis.
         if signals == MAX_SIGNALS and self._error([*terms, best]) > 2 * EXACT:
-            for other, term in fitted([*PEAKS], _vectors(known, self.steps[:, :-1], residual))[:1]:
-                return term if other < cost - DECISIVE else best
+            rivals = fitted([*PEAKS], _vectors(known, self.steps[:, :-1], residual))
+            return min([(cost - DECISIVE, best), *rivals], key=itemgetter(0))[1]
         return best
 
     def _settle(self, term: Term, known: np.ndarray) -> Term:

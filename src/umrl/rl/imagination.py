@@ -95,9 +95,8 @@ def climb(
     def update(state: Array, batch: tuple[Array, Array]) -> tuple[Array, None]:
         (acting, judging, obs, alive), (fresh, key) = state, batch
         noise_key, restart_key = jax.random.split(key)
-        restart = jax.random.uniform(restart_key, alive.shape) >= alive * (
-            1 - STEPS / world.lifetime
-        )
+        survival = alive * (1 - STEPS / world.lifetime)
+        restart = jax.random.uniform(restart_key, alive.shape) >= survival
         noise = std * jax.random.normal(noise_key, (STEPS, len(obs), len(std)))
         gradient, (path, returns, alive) = jax.grad(policy_loss, has_aux=True)(
             acting[0], judging[0], jnp.where(restart[:, None], fresh, obs), noise
