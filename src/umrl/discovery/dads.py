@@ -140,7 +140,8 @@ class Dads:
         self, model: DadsModel, scales: Scales, batch: Transitions, skills: Array, key: Array
     ) -> tuple[Array, Assessment]:
         """Weighted maximum likelihood, and the reward against fresh rivals."""
-        dynamics, rivals = self.tasks(model, scales), model.rivals
+        dynamics = self.tasks(model._replace(network=model.network.roughly()), scales)
+        rivals = model.rivals
         if not self.settings.discrete:
             rivals = jax.random.uniform(key, rivals.shape, minval=-1)
         state, change = dynamics.view(batch.obs, batch.next_obs)

@@ -71,7 +71,7 @@ def update(
     context = as_context(drawn.context, *labels)
 
     def infer(network: Mlp, decoder: Mlp) -> tuple[tuple[Array, Array], Metrics]:
-        belief = encoder._replace(network=network).each(context)
+        belief = encoder._replace(network=network.roughly()).each(context)
         latent = belief.sample(jax.random.normal(latent_key, belief.mean.shape))
         kl, misses = belief.kl_to(PRIOR), decoder(latent) - units.task(drawn.tasks)
         error = jnp.sqrt((misses**2).mean(-1) + 1e-4).mean()

@@ -1,5 +1,7 @@
 """Small networks that work on any leading axes. NumPy initialises them, which compiles nothing."""
 
+from collections.abc import Callable
+from dataclasses import replace
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -10,6 +12,7 @@ import numpy as np
 import optax
 
 from umrl.interfaces import Array, Episodes, State
+from umrl.rl.products import rough_product
 from umrl.spec import EnvSpec
 
 
@@ -17,13 +20,19 @@ class Mlp(eqx.Module):
     weights: list[Array]
     biases: list[Array]
     smooth: bool = eqx.field(static=True)  # tanh; otherwise ReLU
+    rough: bool = eqx.field(static=True, default=False)
 
     def __call__(self, x: Array) -> Array:
         leading = x.shape[:-1]
         x = x.reshape(-1, x.shape[-1])
-        for weight, bias in zip(self.weights[:-1], self.biases[:-1], strict=True):
-            x = (jnp.tanh if self.smooth else jax.nn.relu)(x @ weight + bias)
+        for layer, (weight, bias) in enumerate(zip(self.weights, self.biases[:-1], strict=False)):
+            x = rough_product(x, weight) if self.rough and layer else x @ weight
+            x = (jnp.tanh if self.smooth else jax.nn.relu)(x + bias)
         return (x @ self.weights[-1] + self.biases[-1]).reshape(*leading, -1)
+
+    def roughly(self) -> "Mlp":
+        """For training: it may round between hidden layers, but never its inputs or outputs."""
+        return replace(self, rough=True)
 
 
 def make_mlp(
@@ -49,6 +58,17 @@ def blank_optimizer(optimizer: optax.GradientTransformation, weights: Any) -> op
     """The first state of an optimiser that starts from zeros, as Adam does."""
     shapes = jax.eval_shape(optimizer.init, weights)
     return jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), shapes)
+
+
+def descend(loss: Callable[..., Array], network: Mlp, batches: Any, rate: Any) -> Mlp:
+    """From a fresh Adam, one update of `loss(network, *batch)` for each of `batches`."""
+    adam = optax.adam(rate)
+
+    def update(state: tuple[Mlp, optax.OptState], batch: Array) -> tuple[Array, None]:
+        change, optimizer = adam.update(jax.grad(loss)(state[0], *batch), state[1])
+        return (optax.apply_updates(state[0], change), optimizer), None
+
+    return jax.lax.scan(update, (network, adam.init(network)), batches)[0][0]
 
 
 def blend(average: State, weights: State, index: int, rounds: int) -> State:

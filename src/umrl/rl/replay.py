@@ -10,6 +10,8 @@ import numpy as np
 from umrl.interfaces import Array, Episodes, Metrics, State
 from umrl.spec import EnvSpec
 
+DRAWN_AHEAD = 25  # batches; drawn one by one, they would keep every core but one waiting
+
 
 class Transitions(NamedTuple):
     obs: Array
@@ -57,12 +59,19 @@ class Replay(NamedTuple):
             rows = jnp.searchsorted(ends, flat, side="right", method="scan_unrolled")
             return rows, flat - starts[rows], step_key
 
-        def iterate(index: Array, carry: tuple[State, Metrics]) -> tuple[State, Metrics]:
-            state, metrics = step(carry[0], *draw(index))
-            return state, jax.tree.map(lambda mean, x: mean + x / updates, carry[1], metrics)
+        def block(number: Array, carry: tuple[State, Metrics]) -> tuple[State, Metrics]:
+            drawn = jax.vmap(draw)(number * DRAWN_AHEAD + np.arange(DRAWN_AHEAD))
+
+            def iterate(index: Array, carry: tuple[State, Metrics]) -> tuple[State, Metrics]:
+                state, metrics = step(carry[0], *(x[index] for x in drawn))
+                return state, jax.tree.map(lambda mean, x: mean + x / updates, carry[1], metrics)
+
+            count = jnp.minimum(DRAWN_AHEAD, updates - number * DRAWN_AHEAD)
+            return jax.lax.fori_loop(0, count, iterate, carry)
 
         shapes = jax.eval_shape(step, state, *jax.eval_shape(draw, 0))[1]
-        return jax.lax.fori_loop(0, updates, iterate, (state, jax.tree.map(jnp.zeros_like, shapes)))
+        first = state, jax.tree.map(jnp.zeros_like, shapes)
+        return jax.lax.fori_loop(0, -(-updates // DRAWN_AHEAD), block, first)
 
     def transitions(self, rows: Array, steps: Array) -> Transitions:
         one = self.steps(rows, steps)

@@ -64,7 +64,7 @@ def _squashed_log_prob(gaussian: Gaussian, raw: Array) -> Array:
 def values(critics: Critics, obs: Array, choices: Array) -> Array:
     """[2, batch]."""
     inputs = jnp.concatenate([obs, choices], -1)
-    return jnp.stack([critic(inputs)[..., 0] for critic in critics])
+    return jnp.stack([critic.roughly()(inputs)[..., 0] for critic in critics])
 
 
 def shaped_rewards(
@@ -88,7 +88,7 @@ def actor_loss(
 ) -> tuple[Array, Array]:
     """The loss of the actor and of the log temperature, and the entropy."""
     actor, log_temperature = params
-    choices, log_prob = sample_choice(actor, obs, noise)
+    choices, log_prob = sample_choice(actor.roughly(), obs, noise)
     temperature = jax.lax.stop_gradient(jnp.exp(log_temperature))
     loss = (temperature * log_prob - values(critics, obs, choices).min(0)).mean()
     entropy = jax.lax.stop_gradient(-log_prob.mean())
@@ -110,7 +110,7 @@ def sac_update_through(
     batch = batch._replace(choices=batch.choices / settings.reach)
     noise = jax.random.normal(key, (2, *batch.choices.shape))
     adam = optax.adam(settings.learning_rate)
-    next_choices, next_log_prob = sample_choice(state.actor, batch.next_obs, noise[0])
+    next_choices, next_log_prob = sample_choice(state.actor.roughly(), batch.next_obs, noise[0])
     future = values(state.targets, batch.next_obs, next_choices).min(0)
     future -= jnp.exp(state.log_temperature) * next_log_prob
     targets = rewards + settings.discount * jnp.where(batch.terminated, 0, future)
@@ -120,9 +120,10 @@ def sac_update_through(
     change, critic_optimizer = adam.update(gradient, state.critic_optimizer)
     critics = optax.apply_updates(state.critics, change)
 
+    # Against the critics as they were, so that another core can do this during their update.
     params = (state.actor, state.log_temperature)
     gradient, entropy = jax.grad(actor_loss, has_aux=True)(
-        params, critics, batch.obs, noise[1], settings
+        params, state.critics, batch.obs, noise[1], settings
     )
     change, actor_optimizer = adam.update(gradient, state.actor_optimizer)
     actor, log_temperature = optax.apply_updates(params, change)
