@@ -5,7 +5,8 @@ from collections import Counter, defaultdict
 
 WORTH_STARTING = 1.0  # seconds of stepping, which is about what starting a process costs
 RETRY_EVERY = 16
-RELUCTANCE = 0.25  # workers wake slowly after a pause, so twice as many must save 16%
+RELUCTANCE = 0.15  # twice as many processes must save 10%
+MOST_RISE = 1.1  # of a cost, in one batch: a busy moment slows a batch, and nothing hurries one
 
 
 def usable_cores() -> int:
@@ -38,6 +39,6 @@ class Pacer:
 
     def record(self, count: int, processes: int, seconds: float, steps: int) -> None:
         costs, cost = self._costs[count], seconds / steps
-        costs[processes] = (cost + costs.get(processes, cost)) / 2
+        costs[processes] = min(cost, MOST_RISE * costs.get(processes, cost))
         self._batches[count] += 1
         self._seconds += seconds

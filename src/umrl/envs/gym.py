@@ -7,11 +7,13 @@ from typing import Any
 import numpy as np
 
 from umrl.envs.cores import Pacer, usable_cores
-from umrl.envs.instances import REWARD, TERMINATED, TRUNCATED, Factory, Instances
+from umrl.envs.instances import REWARD, TERMINATED, Factory, Instances
 from umrl.envs.rollout import Step
 from umrl.envs.worker import Worker
 from umrl.errors import UmrlError
 from umrl.settings import SimSettings
+
+LARGEST = float(np.finfo(np.float32).max)
 
 
 class GymEnv:
@@ -40,6 +42,7 @@ class GymEnv:
             self._pacer.record(self._count, self.processes, self._seconds, self._steps)
         self._count, self._seconds, self._steps = count, 0.0, 0
         self.processes = shares = self._hire(min(count, self._asked or self._pacer.choose(count)))
+        self._never = np.zeros(count, bool)
         seeds = rng.integers(2**31, size=count).tolist()
         obs = np.empty((count, self.spec.obs_size), np.float32)
         for k, rows in self._call("reset", {k: (seeds[k::shares],) for k in range(shares)}).items():
@@ -50,22 +53,24 @@ class GymEnv:
         return obs
 
     def step(self, actions: np.ndarray, running: np.ndarray) -> Step:
-        started, shares, calls = time.perf_counter(), self.processes, {}
-        for k in range(shares):
-            if len(rows := running[k::shares].nonzero()[0]):
-                calls[k] = rows.tolist(), actions[k::shares][rows]
-        table = np.zeros((len(actions), self.spec.obs_size + 3))
-        for k, answers in self._call("step", calls).items():
-            table[k::shares][calls[k][0]] = answers
-            self._steps += len(answers)
-        with np.errstate(over="ignore"):
-            obs = table[:, :TERMINATED].astype(np.float32)
-        extras = {"reward": table[:, REWARD]} if self._own_reward else {}
+        started, shares, going = time.perf_counter(), self.processes, running.tolist()
+        if shares == 1:
+            table = self.local.step(going, actions)
+        else:
+            table = np.zeros((len(actions), self.spec.obs_size + 3))
+            calls = {k: (going[k::shares], actions[k::shares]) for k in range(shares)}
+            for k, rows in self._call(
+                "step", {k: x for k, x in calls.items() if any(x[0])}
+            ).items():
+                table[k::shares] = rows
+        self._steps += sum(going)
         self._seconds += time.perf_counter() - started
-        unstable = np.asarray(~np.isfinite(obs).all(1))
-        if unstable.any():
-            self.non_finite.update(np.array(self.spec.obs_names)[~np.isfinite(obs).all(0)])
-        return Step(obs, table[:, TERMINATED] > 0, table[:, TRUNCATED] > 0, unstable, extras)
+        obs, ended, unstable = table[:, :TERMINATED], table[:, TERMINATED:REWARD] > 0, self._never
+        if np.count_nonzero(fine := np.abs(obs) <= LARGEST) < obs.size:
+            self.non_finite.update(np.array(self.spec.obs_names)[~fine.all(0)])
+            obs, unstable = np.where(fine, obs, np.nan), np.asarray(~fine.all(1))
+        extras = {"reward": table[:, REWARD].copy()} if self._own_reward else {}
+        return Step(obs.astype(np.float32), ended[:, 0], ended[:, 1], unstable, extras)
 
     def _call(self, method: str, arguments: dict[int, tuple[Any, ...]]) -> dict[int, np.ndarray]:
         """On those processes, all at once."""

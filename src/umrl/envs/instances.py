@@ -4,6 +4,7 @@ import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
+from itertools import compress
 from typing import Any
 
 import gymnasium
@@ -43,37 +44,48 @@ class Instances:
         self._grow(1)
         self.spec = describe_spaces(self.envs[0], horizon)
         self._actions = self.envs[0].action_space
+        # The bounds of a float64 space may lie between float32 values.
+        self._rounds_past_bounds = self.spec.first_action is None and self._actions.dtype != "f4"
 
     def reset(self, seeds: list[int]) -> np.ndarray:
         self._grow(len(seeds))
-        obs = np.empty((len(seeds), self.spec.obs_size))
+        self._table = np.zeros((len(seeds), self.spec.obs_size + 3))
+        self._obs = obs = self._table[:, :TERMINATED]
         with blaming_environment("reset"):
             for i, seed in enumerate(seeds):
                 seen, _ = self.envs[i].reset(seed=seed)
                 obs[i] = self.spec.flatten(seen)
-        return obs
+        return obs.copy()
 
-    def step(self, rows: list[int], actions: np.ndarray) -> np.ndarray:
-        """A row for each of those instances: its observation, then the three named columns."""
-        space, flatten = self._actions, self.spec.flatten
-        actions = self.spec.native(actions)
-        if self.spec.first_action is None:  # float32 may round past a float64 bound
-            actions = actions.astype(space.dtype).clip(space.low, space.high)
-        obs, outcomes = np.empty((len(rows), self.spec.obs_size)), []
-        with blaming_environment("step"):
-            for k, i in enumerate(rows):
-                seen, reward, terminated, truncated, _ = self.envs[i].step(actions[k])
-                obs[k] = flatten(seen)
-                reward = np.asarray(reward, float).item() if self._own_reward else 0
-                outcomes.append((bool(terminated), bool(truncated), reward))
-        return np.concatenate([obs, np.array(outcomes, float).reshape(-1, 3)], 1)
+    def step(self, running: list[bool], actions: np.ndarray) -> np.ndarray:
+        """A row for each instance: its observation, then the three named columns.
+
+        The next step overwrites it. Small environments step in microseconds, so each call counts.
+        """
+        space, flatten, table, obs = self._actions, self.spec.flatten, self._table, self._obs
+        actions = self.spec.native(actions).astype(space.dtype)
+        flat = (-1,) if self.spec.parts else obs.shape[1:]
+        if self._rounds_past_bounds:
+            actions = actions.clip(space.low, space.high)
+        try:
+            for i, env in compress(enumerate(self.envs), running):
+                seen, reward, terminated, truncated, _ = env.step(actions[i])
+                obs[i] = seen if getattr(seen, "shape", None) == flat else flatten(seen)
+                if terminated or truncated:
+                    table[i, TERMINATED:REWARD] = bool(terminated), bool(truncated)
+                if self._own_reward:
+                    table[i, REWARD] = np.asarray(reward, float).item()
+        except Exception:
+            with blaming_environment("step"):
+                raise
+        return table
 
     def sample(self) -> np.ndarray:
         """A short episode that is always the same, unless the environment is not."""
         rng, shape = np.random.default_rng(0), (20, 1, self.spec.action_size)
         seen = [self.reset([0])[0]]
         for action in self.spec.to_action(rng.uniform(-1, 1, shape).astype(np.float32)):
-            seen.append(self.step([0], action)[0])
+            seen.append(self.step([True], action)[0].copy())
             if seen[-1][[TERMINATED, TRUNCATED]].any() or not np.isfinite(seen[-1][:REWARD]).all():
                 break
         return np.concatenate(seen)

@@ -114,7 +114,8 @@ def _scan(env: CompiledEnv, actor: Actor, noise: Array, steps: Array | None) -> 
 def on_host(actor: Actor) -> Actor:
     """The compiled actor, from NumPy to NumPy. Observations [N, O] fill the noise's shape."""
     # Flattened once: walking the actor's modules at every step costs as much as running it.
-    leaves, structure = jax.tree.flatten(jax.device_put(actor))
+    leaves, structure = jax.tree.flatten(actor)
+    leaves = jax.device_put(leaves)
     return lambda obs, noise, step: np.asarray(_choose(structure, leaves, obs, noise, step))
 
 
@@ -136,23 +137,29 @@ def _loop(
     """Simulate the episodes `wave` of `out`, in place."""
     everyone = np.zeros((len(out.path), env.spec.obs_size), np.float32)
     obs = everyone[wave]
-    out.path[wave, 0] = obs[:] = env.reset(len(obs), rng)
-    running = np.ones(len(obs), bool)
+    path, chosen, applied = (x[wave].swapaxes(0, 1) for x in (out.path, out.choices, out.actions))
+    path[0] = obs[:] = env.reset(len(obs), rng)
+    running, lengths, whole = np.ones(len(obs), bool), np.full(len(obs), len(noise)), True
     for t in range(len(noise)):
-        choices = actor(everyone, noise[t], None if steps is None else steps[t])[wave]
-        actions = env.spec.to_action(choices)
+        chosen[t] = choices = actor(everyone, noise[t], None if steps is None else steps[t])[wave]
+        applied[t] = actions = env.spec.to_action(choices)
         step = env.step(actions, running)
-        out.unstable[wave] |= running & step.unstable
-        running &= ~step.unstable
-        np.copyto(obs, step.obs, where=running[:, None])
-        out.path[wave, t + 1], out.valid[wave, t] = obs, running
-        out.choices[wave, t], out.actions[wave, t] = choices, actions
         for name, value in step.extras.items():
             if name not in out.extras:
                 out.extras[name] = np.zeros((*out.valid.shape, *value.shape[1:]), value.dtype)
             out.extras[name][wave, t] = value
-        out.terminated[wave] |= running & step.terminated
-        running &= ~(step.terminated | step.truncated)
+        stopping = step.unstable | step.terminated | step.truncated
+        if whole := whole and not np.count_nonzero(stopping):
+            path[t + 1] = obs[:] = step.obs
+            continue
+        real = running & ~step.unstable
+        np.copyto(obs, step.obs, where=real[:, None])
+        path[t + 1] = obs
+        np.copyto(lengths, t + real, where=running & stopping)
+        out.unstable[wave] |= running & step.unstable
+        out.terminated[wave] |= real & step.terminated
+        running &= ~stopping
         if not running.any():
-            out.path[wave, t + 2 :] = obs[:, None]
-            return
+            path[t + 2 :] = obs
+            break
+    out.valid[wave] = np.arange(len(noise)) < lengths[:, None]

@@ -6,9 +6,11 @@ run the user's script again.
 
 import os
 import pickle
+import select
 import signal
 import subprocess
 import sys
+import time
 import weakref
 from collections.abc import Callable
 from contextlib import suppress
@@ -19,6 +21,7 @@ import cloudpickle
 from umrl.errors import UmrlError, describe
 
 GRACE_SECONDS = 2
+WATCH_SECONDS = 3e-4 if os.name == "posix" else 0  # elsewhere, `select` takes no pipes
 START = "import sys; sys.path[:] = sys.argv[1:]; from umrl.envs.worker import serve; serve()"
 
 
@@ -47,7 +50,7 @@ class Worker:
 
     def answer(self) -> Any:
         try:
-            reply = pickle.load(self.process.stdout)
+            reply = _receive(self.process.stdout)
         except (EOFError, pickle.UnpicklingError):
             self.close()
             raise UmrlError(
@@ -70,6 +73,15 @@ def _send(pipe: IO[bytes], message: Any) -> None:
     pipe.flush()
 
 
+def _receive(pipe: IO[bytes]) -> Any:
+    """It watches the pipe for a moment, since waking from sleep takes as long as a small step."""
+    until = time.perf_counter() + WATCH_SECONDS
+    with suppress(ValueError):  # `select` refuses a descriptor past 1023
+        while time.perf_counter() < until and not select.select([pipe], [], [], 0)[0]:
+            os.sched_yield()
+    return pickle.load(pipe)
+
+
 def _stop(process: Any) -> None:
     for pipe in (process.stdin, process.stdout):
         with suppress(OSError):
@@ -88,7 +100,7 @@ def serve() -> None:
     with suppress(EOFError, BrokenPipeError):
         recipe, built = pickle.load(requests), None
         while True:
-            method, arguments = pickle.load(requests)
+            method, arguments = _receive(requests)
             try:
                 built = built or pickle.loads(recipe)()
                 reply = getattr(built, method)(*arguments)
