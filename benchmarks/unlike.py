@@ -18,7 +18,7 @@ from umrl.experiments.statistics import mean_interval
 
 # An id, the repeats of its own reward, and how many of those SAC gets.
 BODIES = {
-    "pendulum": ("Pendulum-v1", 16, 16),
+    "pendulum": ("Pendulum-v1", 32, 32),
     "mountain-car": ("MountainCarContinuous-v0", 32, 4),
     "reacher": ("Reacher-v5", 16, 16),
     "swimmer": ("Swimmer-v5", 8, 6),

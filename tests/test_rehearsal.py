@@ -6,11 +6,13 @@ from probes import Dial
 import umrl
 from umrl.meta.formula import as_formula
 from umrl.meta.rehearsal import Rehearsal
+from umrl.meta.residual import fit_residual
 from umrl.meta.reward_model import RewardModel
 from umrl.meta.terms import HAVE_A_RADIUS, PEAKS, Term
 from umrl.meta.world import fit_ending
+from umrl.rl.dynamics import Dynamics
 from umrl.rl.imagination import World, climb, lambda_returns, mean_return
-from umrl.rl.networks import GaussianPolicy, Normalizer, make_mlp
+from umrl.rl.networks import GaussianPolicy, Mlp, Normalizer, make_mlp
 
 
 @pytest.fixture(scope="module")
@@ -96,10 +98,10 @@ def test_an_imagined_return_counts_each_step_by_the_chance_of_reaching_it():
     def step(obs, choices):
         return obs + choices, obs[:, 0], np.full(len(obs), 0.5)
 
-    world, noise = World(lambda obs: obs, step, None, 0.9, 13), np.ones((3, 2, 1))
+    world = World(lambda obs: obs, step, None, 0.9, 13)
     # From 0 it visits 0, 1, 3, and from 1 it visits 1, 3, 7.
     expected = ((0 + 1 / 2 + 3 / 4) + (1 + 3 / 2 + 7 / 4)) / 2
-    assert mean_return(world, lambda obs: obs, np.float32([[0], [1]]), noise) == expected
+    assert mean_return(world, lambda obs: obs + 1, np.float32([[0], [1]]), 3) == expected
 
 
 def test_a_learned_ending_alone_teaches_a_policy_to_keep_its_balance():
@@ -121,3 +123,31 @@ def test_a_learned_ending_alone_teaches_a_policy_to_keep_its_balance():
     for _ in range(30):
         lean = step(lean, policy(lean).mean)[0]
     assert np.abs(lean).max() < 0.5
+
+
+def test_a_climb_that_only_does_harm_returns_the_policy_that_it_began_with():
+    rng = np.random.default_rng(0)
+    still, critic = (make_mlp(rng, 1, 4, 1, output_gain=0) for _ in range(2))
+
+    def step(obs, choices):
+        return obs + choices, -(obs[:, 0] ** 2), np.ones(len(obs))
+
+    world = World(lambda obs: obs, step, lambda critic, obs: 1e3 * obs[..., 0], 0.9, 5)
+    policy, starts = GaussianPolicy(still, np.float32([-9])), np.zeros((20, 4, 1), np.float32)
+    kept = climb(world, policy, critic, starts, starts[0], 0.1, jax.random.key(0))[0]
+    np.testing.assert_array_equal(kept(starts[0]).mean, 0)
+
+
+def test_the_dynamics_can_foresee_a_step_of_many_units():
+    network = Mlp([np.zeros((2, 1))], [np.float32([40])], False)
+    dynamics = Dynamics(network, Normalizer.identity(1), np.float32([0.5]))
+    assert dynamics(np.ones((1, 1)), np.zeros((1, 1))) == 21
+
+
+def test_the_residual_learns_a_formulas_misses_and_never_exceeds_them():
+    rng = np.random.default_rng(0)
+    steps = rng.uniform(-1, 1, (500, 3)).astype(np.float32) * np.float32([1, 1, 0])
+    misses = 3 * steps[:, 0] * steps[:, 1]
+    residual = fit_residual(steps, misses, rng)
+    assert (residual(steps) - misses).std() < 0.1 * misses.std()
+    assert np.abs(residual(100 * steps)).max() <= np.abs(misses).max()

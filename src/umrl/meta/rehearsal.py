@@ -12,6 +12,7 @@ from umrl.meta.formula import as_formula
 from umrl.meta.landmarks import Landmarks
 from umrl.meta.memory import Memory
 from umrl.meta.repertoire import Repertoire
+from umrl.meta.residual import fit_residual
 from umrl.meta.reward_model import RewardModel, describe_steps
 from umrl.meta.world import Scene, fit_ending, imagine, sight
 from umrl.rl.dynamics import BATCH, Dynamics, fit_dynamics
@@ -107,14 +108,20 @@ def rehearse(
     visited = np.concatenate([pairs[:, 1], memory.pairs[:, 1], landmarks.starts, endings[:, 1]])
     margin = MARGIN * np.ptp(visited, axis=0)
     box = np.stack([visited.min(0) - margin, visited.max(0) + margin])
-    limits = np.quantile(memory.rewards[~memory.ended | memory.ended.all()], [0, 1])
+    ordinary = ~memory.ended | memory.ended.all()
+    limits = np.quantile(memory.rewards[ordinary], [0, 1])
     limits += np.array([-1, 1]) * np.ptp(limits)
     rewards = model.predict(describe_steps(pairs, actions).astype(float)).clip(*limits)
     zero = rewards.mean()
     usual, bonus = (zero, model.bonus) if ending else (0, 0)  # without endings, neither matters
     unit = max(rewards.std(), np.ptp(limits) / 30) + abs(bonus / sight(spec) - usual) or 1
     scaled = (np.float32(x / unit) for x in (limits - zero, usual, bonus))
-    scene = Scene(view, state.task, dynamics, box, ending, as_formula(model, zero, unit), *scaled)
+    formula, residual = as_formula(model, zero, unit), None
+    if not model.complete:
+        steps = describe_steps(memory.pairs[ordinary], memory.actions[ordinary])
+        misses = memory.rewards[ordinary] - model.predict(steps.astype(float))
+        residual = fit_residual(steps, misses / unit, rng)
+    scene = Scene(view, state.task, dynamics, box, ending, formula, residual, *scaled)
 
     starts = _mix(pools, UPDATES, rng)
     openings = _mix([landmarks.starts], 1, rng)[0] if len(landmarks.starts) else starts[0]

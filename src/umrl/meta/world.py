@@ -6,15 +6,15 @@ from typing import NamedTuple
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-import optax
 
 from umrl.interfaces import Array
 from umrl.meta.formula import Formula
 from umrl.meta.reflexes import is_small
+from umrl.meta.residual import Residual
 from umrl.meta.reward_model import describe_steps
 from umrl.rl.dynamics import Dynamics
 from umrl.rl.imagination import World, climb
-from umrl.rl.networks import GaussianPolicy, Mlp, Normalizer
+from umrl.rl.networks import GaussianPolicy, Mlp, Normalizer, descend
 from umrl.rl.practice import View
 from umrl.spec import EnvSpec
 
@@ -34,6 +34,7 @@ class Scene(NamedTuple):
     box: Array  # [2, O]: what real steps span, and a little more
     ending: Mlp | None  # the log-odds that an observation terminates the episode
     reward: Formula  # from a zero at the usual reward
+    residual: Residual | None
     limits: Array  # [2]: far from its steps, a formula may say anything
     usual: Array  # that reward, which an ending forgoes from then on
     bonus: Array
@@ -45,7 +46,8 @@ class Scene(NamedTuple):
             choices += jax.lax.stop_gradient(applied - choices)
             next_obs = self.dynamics(obs, choices).clip(*self.box)
             steps = describe_steps(jnp.stack([obs, next_obs], 1), spec.to_action(choices))
-            rewards = self.reward(steps).clip(*self.limits)
+            rewards = self.reward(steps) + (self.residual(steps) if self.residual else 0)
+            rewards = rewards.clip(*self.limits)
             if self.ending is None:
                 return next_obs, rewards, jnp.ones_like(rewards)
             chance = jax.nn.sigmoid(self.ending(self.view.normalizer(next_obs))[:, 0])
@@ -78,15 +80,10 @@ def imagine(
 @jax.jit
 def fit_ending(network: Mlp, normalizer: Normalizer, over: Array, going: Array) -> Mlp:
     """An update for each batch of observations that ended an episode, and of some that did not."""
-    adam = optax.adam(3e-3)
 
     def loss(network: Mlp, over: Array, going: Array) -> Array:
         # Endings are rare. Given equal weight, they would seem to lurk everywhere near them.
         yes, no = (network(normalizer(obs)) for obs in (over, going))
         return 0.2 * jax.nn.softplus(-yes).mean() + jax.nn.softplus(no).mean()
 
-    def update(state: tuple[Mlp, optax.OptState], batch: Array) -> tuple[Array, None]:
-        change, optimizer = adam.update(jax.grad(loss)(state[0], *batch), state[1])
-        return (optax.apply_updates(state[0], change), optimizer), None
-
-    return jax.lax.scan(update, (network, adam.init(network)), (over, going))[0][0]
+    return descend(loss, network, (over, going), 3e-3)

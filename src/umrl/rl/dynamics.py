@@ -21,8 +21,8 @@ class Dynamics(NamedTuple):
     unit: Array  # [O]: the usual change in a step
 
     def __call__(self, obs: Array, choices: Array) -> Array:
-        """The next observation. The clip keeps imagined episodes from blowing up."""
-        return obs + self.unit * self.change(obs, choices).clip(-6, 6)
+        """The next observation. A learned skill may move tens of units in a step."""
+        return obs + self.unit * self.change(obs, choices)
 
     def change(self, obs: Array, choices: Array) -> Array:
         return self.network(jnp.concatenate([self.normalizer(obs), 2 * choices.clip(-1, 1)], -1))

@@ -38,15 +38,15 @@ def lambda_returns(rewards: Array, discounts: Array, next_values: Array) -> Arra
     return jax.lax.scan(step, next_values[-1], (rewards, discounts, next_values), reverse=True)[1]
 
 
-def mean_return(world: World, policy: Mlp, obs: Array, noise: Array) -> Array:
-    """Of episodes from `obs` [N, O] under `noise` [steps, N, A], with no discount or critic."""
+def mean_return(world: World, policy: Mlp, obs: Array, steps: int) -> Array:
+    """Of episodes from `obs` [N, O], as they would be played: with no noise, discount or critic."""
 
-    def step(state: tuple[Array, Array], noise: Array) -> tuple[tuple[Array, Array], Array]:
+    def step(state: tuple[Array, Array], _: None) -> tuple[tuple[Array, Array], Array]:
         obs, alive = state
-        next_obs, rewards, goes_on = world.step(obs, policy(world.inputs(obs)) + noise)
+        next_obs, rewards, goes_on = world.step(obs, policy(world.inputs(obs)))
         return (next_obs, alive * goes_on), (alive * rewards).mean()
 
-    return jax.lax.scan(step, (obs, jnp.ones(len(obs))), noise)[1].sum()
+    return jax.lax.scan(step, (obs, jnp.ones(len(obs))), length=steps)[1].sum()
 
 
 def climb(
@@ -60,7 +60,8 @@ def climb(
 ) -> tuple[GaussianPolicy, Mlp]:
     """An update of both networks for each batch of `starts` [updates, N, O].
 
-    A critic can lead a good policy astray, so the stage that does best from `openings` is kept.
+    A critic can lead a good policy astray, so what does best from `openings` is kept: a stage
+    of the climb, or the policy that it began with.
     The policy keeps its noise: the dynamics were learned under it, and more would upset the body.
     """
     std = jnp.exp(policy.log_std)
@@ -106,16 +107,15 @@ def climb(
 
     def stage(state: Array, batches: tuple[Array, Array]) -> tuple[Array, Array]:
         state = jax.lax.scan(update, state, batches)[0]
-        acting, judging = state[0][0], state[1][0]
-        return state, (acting, judging, mean_return(world, acting, openings, test_noise))
+        return state, (state[0][0], state[1][0])
 
-    key, test_key = jax.random.split(key)
-    test_steps = round(2 * world.lifetime)
-    test_noise = std * jax.random.normal(test_key, (test_steps, len(openings), len(std)))
     networks = ((network, adam.init(network)) for network in (policy.mean, critic))
     first = (*networks, starts[0], jnp.ones(starts.shape[1]))
     starts = starts.reshape(STAGES, -1, *starts.shape[1:])
     keys = jax.random.split(key, starts.shape[:2])
-    *stages, returns = jax.lax.scan(stage, first, (starts, keys))[1]
+    stages = jax.lax.scan(stage, first, (starts, keys))[1]
+    stages = jax.tree.map(lambda x, y: jnp.concatenate([x[None], y]), (policy.mean, critic), stages)
+    test_steps = round(2 * world.lifetime)
+    returns = jax.lax.map(lambda x: mean_return(world, x, openings, test_steps), stages[0])
     mean, critic = jax.tree.map(lambda x: x[jnp.nan_to_num(returns, nan=-jnp.inf).argmax()], stages)
     return GaussianPolicy(mean, policy.log_std), critic
