@@ -53,11 +53,15 @@ def beside_peer(ours, python, script, *arguments):
     return {"seconds": spread(own), "peer": spread(other), "times_faster": spread(other / own)}
 
 
-def umrl_command(*arguments):
-    """Run the command line. Returns its JSON result, its seconds and its peak memory in MB."""
+def umrl_command(*arguments, cache=None):
+    """Run the command line. Returns its JSON result, its seconds and its peak memory in MB.
+
+    It compiles everything afresh, unless given a folder as its `cache`.
+    """
+    given = {"XDG_CACHE_HOME": str(cache)} if cache else {"JAX_ENABLE_COMPILATION_CACHE": "false"}
     command = [sys.executable, "-m", "umrl", *map(str, arguments), "--json"]
     started = time.perf_counter()
-    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+    with subprocess.Popen(command, stdout=subprocess.PIPE, env=os.environ | given) as process:
         output = process.stdout.read()
         _, status, usage = os.wait4(process.pid, 0)
     if status:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import umrl
+from umrl.cache import keep_compiled_code
 from umrl.errors import UmrlError
 from umrl.flags import parse
 from umrl.given import merge, validate
@@ -107,6 +108,7 @@ def main(argv: list[str] | None = None) -> int:
     }
     try:
         arguments = parse(argv)
+        keep_compiled_code()
         command, as_json = commands[arguments.pop("command")], arguments.pop("json")
         # What a user's environment or reward prints must not mix with the result.
         with warnings.catch_warnings(), redirect_stdout(sys.stderr):

@@ -32,6 +32,8 @@ class SimSettings(Group):
     """steps an episode; unset, the environment's own limit"""
     integrator: Literal["implicitfast", "rk4"] | None = None
     """for cheetah and ant; unset, cheetah keeps its file's and ant uses implicitfast"""
+    physics: Literal["batch", "mjx"] = "batch"
+    """what steps a MuJoCo model in training; mjx compiles whole rollouts, for a GPU"""
     kwargs: dict[str, JsonValue] = {}
     """keyword arguments for a Gymnasium id or factory"""
     workers: Annotated[int, Field(ge=1, le=128)] | None = None

@@ -42,6 +42,8 @@ def make_env(
     kind = kind_of(source)
     if own_reward and kind != GYMNASIUM:
         raise UmrlError("this environment has no reward of its own; give a function or a family")
+    if sim.physics == "mjx" and kind in ("point", GYMNASIUM):
+        raise UmrlError("sim.physics applies to cheetah, ant and MJCF files only; leave it unset")
     for name in sim.model_dump(exclude_defaults=True):
         if READERS.get(name, kind) != kind:
             raise UmrlError(f"sim.{name} applies to {READERS[name]} only; leave it unset")
@@ -64,6 +66,15 @@ def make_env(
     from umrl.envs.instances import make_factory
 
     return GymEnv(make_factory(source, sim), sim, own_reward)
+
+
+def for_training(env: Any, sim: SimSettings) -> "Env":
+    """Only training takes enough episodes at once to gain from MJX."""
+    if sim.physics != "mjx":
+        return env
+    from umrl.envs.mjx import MjxEnv
+
+    return MjxEnv(env)
 
 
 def as_source(env: Any) -> EnvSource:

@@ -1,5 +1,6 @@
 """The one rollout loop: a scan for environments written in JAX, a Python loop for the rest."""
 
+import math
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple, Protocol, runtime_checkable
@@ -39,14 +40,19 @@ class HostEnv(Protocol):
 
 @runtime_checkable
 class CompiledEnv(Protocol):
-    """Hashable, and its episodes never end early."""
+    """Hashable. Its episodes end early only by blowing up."""
 
     @property
     def spec(self) -> EnvSpec: ...
 
-    def start(self) -> Array: ...
+    def draw_starts(self, count: int, rng: np.random.Generator) -> Any:
+        """On the host, whatever `start` needs."""
 
-    def move(self, obs: Array, action: Array) -> Array: ...
+    def start(self, drawn: Any) -> tuple[Any, Array]:
+        """The state of N simulations, and their observations."""
+
+    def move(self, state: Any, actions: Array) -> tuple[Any, Array, Array]:
+        """The same a step later, and which of them blew up."""
 
 
 Env = HostEnv | CompiledEnv
@@ -65,14 +71,14 @@ def rollout(
     size = (spec.horizon, *shape, spec.action_size)
     noise = rng.standard_normal(size, np.float32) if explore else np.zeros(size, np.float32)
     steps = np.arange(spec.horizon, dtype=np.int32) if explore else None
+    count = math.prod(shape)
     if isinstance(env, CompiledEnv):
-        return _scan(env, actor, noise, steps)
-    count = int(np.prod(shape))
+        return _scan(env, actor, env.draw_starts(count, rng), noise, steps)
     flat, actor = Episodes.blank(spec, count), on_host(actor)
     for first in range(0, count, env.max_parallel):
         wave = slice(first, min(count, first + env.max_parallel))
         _loop(env, actor, noise, steps, rng, flat, wave)
-    return jax.tree.map(lambda x: x.reshape(*shape, *x.shape[1:]), flat)
+    return _shaped(flat, shape)
 
 
 def random_episodes(
@@ -95,20 +101,30 @@ def _uniform(obs: Array, noise: Array, step: Array) -> Array:
 
 
 @partial(jax.jit, static_argnums=0)
-def _scan(env: CompiledEnv, actor: Actor, noise: Array, steps: Array | None) -> Episodes:
-    def step(obs: Array, now: tuple[Array, Array]) -> tuple[Array, tuple[Array, Array]]:
-        choice = actor(obs, *now)
-        next_obs = env.move(obs, env.spec.to_action(choice))
-        return next_obs, (next_obs, choice)
+def _scan(env: CompiledEnv, actor: Actor, starts: Any, noise: Array, steps: Array) -> Episodes:
+    def step(carry: tuple[Any, Array, Array], now: tuple[Array, Array]) -> tuple[Any, Any]:
+        state, obs, running = carry
+        choices = _flat_choices(actor, obs, *now)
+        state, next_obs, unstable = env.move(state, env.spec.to_action(choices))
+        running &= ~unstable
+        obs = jnp.where(running[:, None], next_obs, obs)
+        return (state, obs, running), (obs, choices, running)
 
-    shape = noise.shape[1:-1]
-    first = jnp.broadcast_to(env.start(), (*shape, env.spec.obs_size))
-    _, (later, choices) = jax.lax.scan(step, first, (noise, steps))
-    path = jnp.moveaxis(jnp.concatenate([first[None], later]), 0, -2)
-    choices = jnp.moveaxis(choices, 0, -2)
-    never = jnp.zeros(shape, bool)
-    valid = jnp.ones(choices.shape[:-1], bool)
-    return Episodes(path, choices, env.spec.to_action(choices), valid, never, never, {})
+    state, first = env.start(starts)
+    everyone = jnp.ones(len(first), bool)
+    _, (later, choices, valid) = jax.lax.scan(step, (state, first, everyone), (noise, steps))
+    path = jnp.concatenate([first[None], later])
+    path, choices, valid = (x.swapaxes(0, 1) for x in (path, choices, valid))
+    flat = Episodes(path, choices, env.spec.to_action(choices), valid, ~everyone, ~valid[:, -1], {})
+    return _shaped(flat, noise.shape[1:-1])
+
+
+def _shaped(flat: Episodes, shape: tuple[int, ...]) -> Episodes:
+    return jax.tree.map(lambda x: x.reshape(*shape, *x.shape[1:]), flat)
+
+
+def _flat_choices(actor: Actor, obs: Array, noise: Array, step: Array) -> Array:
+    return actor(obs.reshape(*noise.shape[:-1], -1), noise, step).reshape(len(obs), -1)
 
 
 def on_host(actor: Actor) -> Actor:
@@ -121,8 +137,7 @@ def on_host(actor: Actor) -> Actor:
 
 @partial(jax.jit, static_argnums=0)
 def _choose(structure: Any, leaves: list[Array], obs: Array, noise: Array, step: Array) -> Array:
-    actor = jax.tree.unflatten(structure, leaves)
-    return actor(obs.reshape(*noise.shape[:-1], -1), noise, step).reshape(len(obs), -1)
+    return _flat_choices(jax.tree.unflatten(structure, leaves), obs, noise, step)
 
 
 def _loop(

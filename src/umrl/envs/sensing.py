@@ -1,12 +1,13 @@
 """What is observed of a MuJoCo model, and the names of its observations and actions."""
 
+from collections.abc import Callable
 from typing import Any
 
 import mujoco
 import numpy as np
 
 from umrl.errors import UmrlError, unknown
-from umrl.spec import distinct
+from umrl.spec import Array, distinct
 
 AXES, TURN = ("x", "y", "z"), ("qw", "qx", "qy", "qz")
 SPEED, SPIN = ("vx", "vy", "vz"), ("wx", "wy", "wz")
@@ -40,10 +41,15 @@ class Sensing:
         self.names, self.stage = distinct(names), mujoco.mjtStage(stage)
 
     def bind(self, batch: Any) -> None:
-        self._live = [(batch.bind(field), rows) for field, rows in self._fields.items()]
+        self._live = {field: batch.bind(field) for field in self._fields}
 
     def read(self) -> np.ndarray:
-        return np.concatenate([x[:, rows].reshape(len(x), -1) for x, rows in self._live], axis=1)
+        return self.gather(self._live.__getitem__)
+
+    def gather(self, field: Callable[[str], Array]) -> Array:
+        """Observations [N, O], from the fields of N simulations in NumPy or in JAX."""
+        parts = [field(name)[:, rows] for name, rows in self._fields.items()]
+        return parts[0].__array_namespace__().concat([x.reshape(len(x), -1) for x in parts], axis=1)
 
 
 def find(model: Any, kind: str, name: str) -> int:

@@ -9,7 +9,7 @@ import jax
 import numpy as np
 
 from umrl.discovery.coverage import NOTHING_MOVES, pace
-from umrl.envs import GYMNASIUM, EnvSource, as_source, kind_of, make_env
+from umrl.envs import GYMNASIUM, EnvSource, as_source, for_training, kind_of, make_env
 from umrl.envs.rollout import Env, random_episodes, tally
 from umrl.errors import UmrlError
 from umrl.experiments.methods import make_discovery
@@ -38,6 +38,7 @@ def check(
     simulator = make_env(env, resolved.sim)
     spec = simulator.spec
     check_sizes(resolved, spec)
+    for_training(simulator, resolved.sim)  # refuses a model that MJX cannot simulate
     make_discovery(resolved, spec)  # checks the names of features
 
     def sample(count: int, steps: int) -> Episodes:

@@ -5,7 +5,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from umrl.envs import EnvSource, as_source, make_env
+from umrl.envs import EnvSource, as_source, for_training, make_env
 from umrl.envs.rollout import Env
 from umrl.errors import UmrlError, UmrlWarning
 from umrl.experiments.learner import TrainedLearner
@@ -24,10 +24,11 @@ from umrl.settings import GROUPS, Settings
 from umrl.spec import EnvSpec
 from umrl.usercode import name_of, names_code
 
-# These say how long a run goes on, not which run it is.
+# These say how long and on what a run goes on, not which run it is.
 BUDGETS = (
     "preset",
     "sim.workers",
+    "sim.physics",
     "discovery_steps",
     "meta_steps",
     "maml.stop_window",
@@ -74,6 +75,7 @@ def train(
     if extras := extras_of(family):
         simulator = make_env(env, resolved.sim, extras=extras)
     check_sizes(resolved, spec)
+    stepper = for_training(simulator, resolved.sim)
     discovery = make_discovery(resolved, spec)
     if names_code(resolved.meta):
         make_meta_trainer(resolved, spec, untrained_tasks(resolved, spec))
@@ -94,13 +96,13 @@ def train(
         if source and more_tasks:
             folder.discovery.copy_from(source.folder.discovery)
         if family is None:
-            discovered = _discover(discovery, simulator, folder, resolved, progress, report)
+            discovered = _discover(discovery, stepper, folder, resolved, progress, report)
         else:
             discovered = Discovered(family)
         trainer = make_meta_trainer(resolved, spec, discovered)
         run_stage(
             trainer,
-            simulator,
+            stepper,
             folder.meta,
             seed=resolved.seed,
             budget=resolved.meta_steps,
@@ -168,7 +170,9 @@ def _inherit(source: SavedRun, given: dict[str, Any]) -> Settings:
 
 def _of_discovery(settings: Settings) -> dict[str, Any]:
     groups = GROUPS.get(str(settings.discover), ())
-    return settings.model_dump(include={*DISCOVERY, *groups}, exclude={"sim": {"workers"}})
+    return settings.model_dump(
+        include={*DISCOVERY, *groups}, exclude={"sim": {"workers", "physics"}}
+    )
 
 
 def _check_source(

@@ -1,0 +1,22 @@
+"""Keeps what JAX compiles from one command to the next."""
+
+import os
+
+from platformdirs import user_cache_path
+
+MOST_BYTES = 500_000_000
+
+
+def keep_compiled_code() -> None:
+    """Before JAX is imported. A cache that the user has set up is left as it is."""
+    if "JAX_COMPILATION_CACHE_DIR" in os.environ:
+        return
+    folder = user_cache_path("umrl")
+    try:
+        folder.mkdir(0o700, parents=True, exist_ok=True)  # what is in it gets run
+    except OSError:
+        return
+    if os.access(folder, os.W_OK):
+        os.environ["JAX_COMPILATION_CACHE_DIR"] = str(folder)
+        os.environ.setdefault("JAX_COMPILATION_CACHE_MAX_SIZE", str(MOST_BYTES))
+        os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
