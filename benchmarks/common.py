@@ -15,6 +15,10 @@ import numpy as np
 
 RESULTS = Path(__file__).parent / "results"
 REPEATS = 5
+# A process starts with its parent's peak memory, so a small one goes between.
+METER = """import resource, subprocess, sys
+subprocess.check_call(sys.argv[1:])
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"""
 
 
 def main(description, experiments):
@@ -61,12 +65,11 @@ def umrl_command(*arguments, cache=None):
     given = {"XDG_CACHE_HOME": str(cache)} if cache else {"JAX_ENABLE_COMPILATION_CACHE": "false"}
     command = [sys.executable, "-m", "umrl", *map(str, arguments), "--json"]
     started = time.perf_counter()
-    with subprocess.Popen(command, stdout=subprocess.PIPE, env=os.environ | given) as process:
-        output = process.stdout.read()
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise SystemExit(f"failed: {' '.join(command)}")
-    return json.loads(output), round(time.perf_counter() - started, 1), usage.ru_maxrss // 1024
+    output = subprocess.check_output(
+        [sys.executable, "-c", METER, *command], env=os.environ | given
+    )
+    result, kilobytes = output.splitlines()
+    return json.loads(result), round(time.perf_counter() - started, 1), int(kilobytes) // 1024
 
 
 def save(name, figures):

@@ -65,7 +65,7 @@ def in_python(run, out):
 
     def act():
         taken = seconds(lambda: agent.act(obs))
-        agent.observe(obs, 0, False, False)
+        agent.observe(obs, taken, False, False)
         return taken
 
     acts = [act() for _ in range(50)]

@@ -1,4 +1,5 @@
 import json
+import os
 import re
 import subprocess
 import sys
@@ -7,6 +8,7 @@ import pytest
 from probes import snapshot
 
 import umrl
+from umrl.cache import keep_compiled_code
 from umrl.cli import main
 from umrl.given import read_toml
 from umrl.presets import resolve
@@ -159,3 +161,26 @@ def test_the_paper_preset_has_the_published_sizes():
     point, ant = (resolve(env, {"preset": "paper"}) for env in ("point", "ant"))
     assert (point.discriminator.skills, point.maml.tasks, ant.maml.tasks) == (50, 50, 20)
     assert (ant.maml.width, ant.skills.batch, ant.discriminator.blur) == (300, 128, 0)
+
+
+def test_a_command_keeps_its_compiled_code_in_a_private_folder(smoke_run, tmp_path):
+    plain = {name: value for name, value in os.environ.items() if not name.startswith("JAX_")}
+    (tmp_path / "reward.py").write_text("def reward(obs, action, next_obs): return next_obs[0]")
+    command = [sys.executable, "-m", "umrl", "adapt", smoke_run, "--reward=reward.py:reward"]
+    command += ["--episodes=1", "--out=policy"]
+    variables = plain | {"XDG_CACHE_HOME": str(tmp_path)}
+    subprocess.run(command, cwd=tmp_path, env=variables, capture_output=True, check=True)
+    assert list((tmp_path / "umrl").glob("*-cache"))
+    assert (tmp_path / "umrl").stat().st_mode & 0o077 == 0
+
+
+@pytest.mark.parametrize("given", [{}, {"JAX_COMPILATION_CACHE_DIR": "mine"}])
+def test_the_cache_yields_to_the_users_own_and_to_a_folder_that_cannot_be_made(
+    given, tmp_path, monkeypatch
+):
+    if not given:
+        (tmp_path / "umrl").touch()
+    before = given | {"XDG_CACHE_HOME": str(tmp_path)}
+    monkeypatch.setattr(os, "environ", dict(before))
+    keep_compiled_code()
+    assert os.environ == before

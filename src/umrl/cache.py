@@ -4,7 +4,7 @@ import os
 
 from platformdirs import user_cache_path
 
-MOST_BYTES = 500_000_000
+MOST_BYTES = 100_000_000  # some thousands of functions; JAX lists them all whenever it adds one
 
 
 def keep_compiled_code() -> None:
@@ -19,4 +19,4 @@ def keep_compiled_code() -> None:
     if os.access(folder, os.W_OK):
         os.environ["JAX_COMPILATION_CACHE_DIR"] = str(folder)
         os.environ.setdefault("JAX_COMPILATION_CACHE_MAX_SIZE", str(MOST_BYTES))
-        os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
+        os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.05")

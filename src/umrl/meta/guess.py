@@ -84,9 +84,9 @@ def make_guess(
     returns += model.bonus * (known.lengths < horizon)
     informed = bool(model.terms or not model.complete or (endings and np.ptp(returns) > 0))
     usual = family.practised() if isinstance(family, Steering) else []
-    practised = (
-        model.complete and wish and np.isin(wish.signals % known.pairs.shape[-1], usual).any()
-    )
+    # A coarse model says where to go, and nothing of how.
+    plain = model.complete or model.coarse
+    practised = plain and wish and np.isin(wish.signals % known.pairs.shape[-1], usual).any()
     guess = Guess.blank(repertoire, reflexes)._replace(
         informed=np.asarray(informed),
         explained=np.asarray(model.explained, np.float32),

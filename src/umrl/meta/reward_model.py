@@ -18,6 +18,7 @@ from umrl.meta.terms import Term
 
 MAX_ROWS = 800
 USABLE = 0.5  # the share of the rewards that a model must explain to be of use
+LEAST_AGREEMENT = 0.15  # the share of steps on which they move alike, less that of the rest
 MINOR = 0.25  # a task weighs its signals alike, so it leaves out terms this much smaller
 
 
@@ -37,6 +38,7 @@ class RewardModel(NamedTuple):
     gaps: np.ndarray = NONE
     bonus: float = 0
     early: bool = False  # its terms are in the observation before the step, not after
+    coarse: bool = False  # from step to step, it hardly rises and falls with the rewards
 
     def predict(self, steps: Array) -> Array:
         """Without the bonus."""
@@ -59,7 +61,7 @@ def fit_rewards(
         model = fit_rewards(steps[~ended], rewards[~ended], place, rng)
         return model._replace(bonus=float((rewards[ended] - model.predict(steps[ended])).mean()))
     model = _fit(steps, rewards, place, rng)
-    if model.explained < USABLE or (model.complete and len(model.terms) < 2):
+    if model.explained < USABLE or model.coarse or (model.complete and len(model.terms) < 2):
         return model
     other = _fit(earlier(steps), rewards, place, rng)._replace(early=True)
     fewer = len(other.terms) < len(model.terms)
@@ -95,7 +97,11 @@ def _fit(
         wish = _anchored(wish, gaps, signals)
     white = abs(errors[1:] @ errors[:-1]) < 3 * (errors @ errors) / np.sqrt(len(steps))
     complete = missed < 0.3 and (white or missed < 100 * EXACT)
-    return RewardModel(terms, weights, wish, float(1 - missed), bool(complete), gaps)
+    ways = np.sign(np.diff(rewards))
+    coarse = ways @ np.sign(np.diff(columns @ weights)) < LEAST_AGREEMENT * (ways @ ways)
+    return RewardModel(
+        terms, weights, wish, float(1 - missed), bool(complete), gaps, coarse=bool(coarse)
+    )
 
 
 def _anchored(wish: Wish, gaps: np.ndarray, first: int) -> Wish | None:
