@@ -166,3 +166,12 @@ def test_without_rewards_only_what_is_drawn_among_the_places_is_a_target(shift, 
     steps[:, 2:8] *= 30
     steps[:, 4:6], steps[:, 12:14] = np.random.default_rng(0).permutation(steps[:, :2]) + shift, 0
     assert likely_gaps(steps).tolist() == expected
+
+
+def test_a_model_is_coarse_when_rewards_tell_only_whole_episodes_apart():
+    steps = wander()
+    rewards = -np.linalg.norm(steps[:, :2] - [1, 0.5], axis=1)
+    dealt = np.random.default_rng(0).permuted(rewards.reshape(20, 20), axis=1).ravel()
+    true, shuffled = fit(steps, rewards)[0], fit(steps, dealt)[0]
+    assert (true.coarse, shuffled.coarse) == (False, True)
+    assert shuffled.explained > 0.5
