@@ -58,10 +58,9 @@ class GymEnv:
             table = self.local.step(going, actions)
         else:
             table = np.zeros((len(actions), self.spec.obs_size + 3))
-            calls = {k: (going[k::shares], actions[k::shares]) for k in range(shares)}
-            for k, rows in self._call(
-                "step", {k: x for k, x in calls.items() if any(x[0])}
-            ).items():
+            busy = [k for k in range(shares) if any(going[k::shares])]
+            calls = {k: (going[k::shares], actions[k::shares]) for k in busy}
+            for k, rows in self._call("step", calls).items():
                 table[k::shares] = rows
         self._steps += sum(going)
         self._seconds += time.perf_counter() - started
