@@ -50,7 +50,7 @@ class Instances:
     def reset(self, seeds: list[int]) -> np.ndarray:
         self._grow(len(seeds))
         self._table = np.zeros((len(seeds), self.spec.obs_size + 3))
-        self._obs = obs = self._table[:, :TERMINATED]
+        obs = self._table[:, :TERMINATED]
         with blaming_environment("reset"):
             for i, seed in enumerate(seeds):
                 seen, _ = self.envs[i].reset(seed=seed)
@@ -62,7 +62,8 @@ class Instances:
 
         The next step overwrites it. Small environments step in microseconds, so each call counts.
         """
-        space, flatten, table, obs = self._actions, self.spec.flatten, self._table, self._obs
+        space, flatten, table = self._actions, self.spec.flatten, self._table
+        obs = table[:, :TERMINATED]
         actions = self.spec.native(actions).astype(space.dtype)
         flat = (-1,) if self.spec.parts else obs.shape[1:]
         if self._rounds_past_bounds:

@@ -25,7 +25,8 @@ class Mlp(eqx.Module):
     def __call__(self, x: Array) -> Array:
         leading = x.shape[:-1]
         x = x.reshape(-1, x.shape[-1])
-        for layer, (weight, bias) in enumerate(zip(self.weights, self.biases[:-1], strict=False)):
+        hidden = zip(self.weights[:-1], self.biases[:-1], strict=True)
+        for layer, (weight, bias) in enumerate(hidden):
             x = rough_product(x, weight) if self.rough and layer else x @ weight
             x = (jnp.tanh if self.smooth else jax.nn.relu)(x + bias)
         return (x @ self.weights[-1] + self.biases[-1]).reshape(*leading, -1)
