@@ -175,3 +175,11 @@ def test_a_model_is_coarse_when_rewards_tell_only_whole_episodes_apart():
     true, shuffled = fit(steps, rewards)[0], fit(steps, dealt)[0]
     assert (true.coarse, shuffled.coarse) == (False, True)
     assert shuffled.explained > 0.5
+
+
+def test_a_worse_neighbour_does_not_take_over_a_good_task():
+    record, spread = Record.blank(1), np.ones(1)
+    for task, result in [(0.0, -1), (0.01, -0.5), (0.03, -6)]:
+        record = record.add(np.array([task]), result, spread)
+    assert record.tries.sum() == record.tries.max() == 3
+    assert record.tasks[record.best()] == pytest.approx(0.01)

@@ -34,7 +34,10 @@ class Record(NamedTuple):
             deviation = (result - means[row]) ** 2 * tries[row] / (tries[row] + 1)
             variance = (scatter[0] ** 2 * scatter[1] + deviation) / (scatter[1] + 1)
             scatter[:] = np.sqrt(variance), scatter[1] + 1
-        tasks[row], tries[row] = task, tries[row] + 1
+        # Where a hair's breadth matters, a worse neighbour must not take over a good task's row.
+        if not tries[row] or result >= means[row]:
+            tasks[row] = task
+        tries[row] += 1
         means[row] += (result - means[row]) / tries[row]
         return Record(*(x.astype(np.float32) for x in (tasks, tries, means, scatter)))
 
