@@ -41,10 +41,12 @@ class Term(NamedTuple):
         if self.shape == "slope":
             return scaled
         offset = scaled - peak[: len(self.signals), None]
-        return PEAKS[self.shape](offset / self.radius(peak))[None]
+        if self.shape in HAVE_A_RADIUS:
+            offset = offset / self.radius(peak)
+        return PEAKS[self.shape](offset)[None]
 
     def radius(self, peak: Array) -> float:
-        return np.exp(peak[len(self.signals) :].sum().clip(-8, 8))
+        return np.exp(min(max(peak[-1], -8), 8)) if self.shape in HAVE_A_RADIUS else 1.0
 
     @property
     def size(self) -> int:
