@@ -11,7 +11,7 @@ from common import save
 from default import HEADLINES, in_umrl, trained
 from odd_rewards import ODD
 
-from umrl.experiments.evaluation import Bench
+from umrl.experiments.bench import Bench
 
 BUDGETS = ["--discovery-steps=3000000", "--meta-steps=1500000"]
 DISCOVERY = {

@@ -10,7 +10,7 @@ import numpy as np
 from common import save, umrl_command
 
 import umrl
-from umrl.experiments.evaluation import Bench
+from umrl.experiments.bench import Bench
 from umrl.experiments.methods import untrained_learner
 from umrl.experiments.statistics import mean_interval
 from umrl.tasks.designed import make_family

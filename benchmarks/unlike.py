@@ -13,7 +13,8 @@ from default import trained
 from odd_rewards import ODD
 
 from umrl.baselines.sac import SacLearner
-from umrl.experiments.evaluation import TUNING_TASKS, Bench, run_controls
+from umrl.experiments.bench import Bench
+from umrl.experiments.evaluation import run_controls
 from umrl.experiments.statistics import mean_interval
 
 # An id, the repeats of its own reward, and how many of those SAC gets.
@@ -43,12 +44,11 @@ def against_controls(out, learner, name, family, marks, count, sac_count):
     seed, source = learner.settings.seed, learner.settings.env
     env = learner.run.simulator(source, own_reward=family is None)
     test = Bench(env, family, "test tasks", count, seed)
-    tuning = Bench(env, family, "tuning tasks", TUNING_TASKS, seed)
     sac = sac_returns(out, name, replace(test, count=sac_count), marks)
     ours = test.run("", learner.core, marks).after
     controls = {
         control: {mark: curves[mark].after[mark] for mark in marks}
-        for control, curves in run_controls(learner, test, tuning, marks, marks, False)[0].items()
+        for control, curves in run_controls(learner, test, marks, marks, False)[0].items()
     } | {"SAC": sac}
 
     def describe(mark, returns):

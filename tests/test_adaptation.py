@@ -14,7 +14,7 @@ from umrl.baselines.sac import SacLearner
 from umrl.baselines.scratch import Scratch
 from umrl.envs import make_env
 from umrl.experiments.adaptation import adapt_batch
-from umrl.experiments.evaluation import Bench
+from umrl.experiments.bench import Bench
 from umrl.experiments.statistics import mean_interval
 from umrl.settings import MamlSettings, SacSettings, SimSettings
 from umrl.spec import EnvSpec

@@ -8,7 +8,7 @@ import pytest
 from probes import snapshot
 
 import umrl
-from umrl.cache import keep_compiled_code
+from umrl.cache import cache_variables
 from umrl.cli import main
 from umrl.given import read_toml
 from umrl.presets import resolve
@@ -182,5 +182,4 @@ def test_the_cache_yields_to_the_users_own_and_to_a_folder_that_cannot_be_made(
         (tmp_path / "umrl").touch()
     before = given | {"XDG_CACHE_HOME": str(tmp_path)}
     monkeypatch.setattr(os, "environ", dict(before))
-    keep_compiled_code()
-    assert os.environ == before
+    assert cache_variables() == {}

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from umrl.errors import UmrlError, UmrlWarning
 
 if TYPE_CHECKING:
+    from umrl.comparison.compare import compare
     from umrl.experiments.agent import Agent
     from umrl.experiments.checkup import check
     from umrl.experiments.evaluation import evaluate
@@ -23,6 +24,7 @@ _HOMES = {
     "Result": "experiments.policy",
     "TrainedLearner": "experiments.learner",
     "check": "experiments.checkup",
+    "compare": "comparison.compare",
     "evaluate": "experiments.evaluation",
     "export": "experiments.onnx_file",
     "load": "experiments.learner",
@@ -39,6 +41,7 @@ __all__ = [
     "UmrlError",
     "UmrlWarning",
     "check",
+    "compare",
     "evaluate",
     "export",
     "load",

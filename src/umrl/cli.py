@@ -1,6 +1,7 @@
 """The `umrl` command: a thin layer over the public functions."""
 
 import json
+import os
 import re
 import sys
 import warnings
@@ -9,7 +10,8 @@ from pathlib import Path
 from typing import Any
 
 import umrl
-from umrl.cache import keep_compiled_code
+from umrl.cache import cache_variables
+from umrl.comparison_tables import comparison_text
 from umrl.errors import UmrlError
 from umrl.flags import parse
 from umrl.given import merge, validate
@@ -76,6 +78,11 @@ def evaluate(path: str, **given: Any) -> Output:
     return evaluation, evaluation_table(evaluation)
 
 
+def compare(env: str, **given: Any) -> Output:
+    summary = umrl.compare(env, **given)
+    return summary, f"{comparison_text(summary)}\n\nReport: {summary['report']}"
+
+
 def report(path: str) -> Output:
     page = umrl.write_report(path)
     return {"report": str(page)}, f"Report: {page}"
@@ -104,11 +111,11 @@ def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
 
 def main(argv: list[str] | None = None) -> int:
     commands: dict[str, Any] = {
-        f.__name__: f for f in (run, check, train, adapt, evaluate, report, video, export)
+        f.__name__: f for f in (run, check, train, adapt, evaluate, compare, report, video, export)
     }
     try:
         arguments = parse(argv)
-        keep_compiled_code()
+        os.environ.update(cache_variables())
         command, as_json = commands[arguments.pop("command")], arguments.pop("json")
         # What a user's environment or reward prints must not mix with the result.
         with warnings.catch_warnings(), redirect_stdout(sys.stderr):
@@ -121,4 +128,4 @@ def main(argv: list[str] | None = None) -> int:
         print("umrl: interrupted; repeat the command to resume", file=sys.stderr)
         return 130
     print(json.dumps(result) if as_json else text)
-    return 0
+    return int(command is compare and bool(result["tables"]["failures"]))

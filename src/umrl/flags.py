@@ -7,6 +7,7 @@ from contextlib import suppress
 from importlib.metadata import version
 from typing import Any, Literal, NoReturn, get_args, get_origin
 
+from umrl.compare_settings import CompareSettings
 from umrl.errors import UmrlError
 from umrl.given import fields, unknown_setting
 from umrl.settings import AdaptSettings, EvaluationSettings, Group, Settings, VideoSettings
@@ -17,11 +18,16 @@ COMMANDS = {
     "train": "invent tasks and meta-learn on them, with no reward",
     "adapt": "learn a reward from a trained run",
     "evaluate": "adapt to test tasks, beside the controls",
+    "compare": "train and test several methods on several seeds, and write a report",
     "report": "write DIR/report.html",
     "video": "film a run's skills, or an adapted policy",
     "export": "write an adapted policy as ONNX",
 }
-FOLDERS = {"video": "a run folder, or the --out of adapt", "export": "the --out folder of adapt"}
+FOLDERS = {
+    "report": "the folder of a run or a comparison",
+    "video": "a run folder, or the --out of adapt",
+    "export": "the --out folder of adapt",
+}
 
 
 class Keywords(argparse.Action):
@@ -46,11 +52,11 @@ class Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise UmrlError(f"{message}; see {self.prog} --help")
 
-    def add_settings(self, model: type[Group], prefix: str = "") -> None:
+    def add_settings(self, model: type[Group], prefix: str = "", skip: Any = ()) -> None:
         """Only the flags that are given appear in the result, as text for the model to check."""
         sections: dict[str, Any] = {}
         for name, field in fields(model):
-            if name == "env":
+            if name in ("env", *skip):
                 continue
             group, _, _ = name.rpartition(".")
             if group not in sections:
@@ -88,7 +94,7 @@ def parse(argv: list[str] | None) -> dict[str, Any]:
     subparsers = root.add_subparsers(dest="command", required=True, metavar="COMMAND")
     commands = {n: subparsers.add_parser(n, help=t, description=t) for n, t in COMMANDS.items()}
     for name, parser in commands.items():
-        if name in ("run", "check", "train"):
+        if name in ("run", "check", "train", "compare"):
             _add_training(parser, name)
         else:
             parser.add_argument("path", metavar="DIR", help=FOLDERS.get(name, "a run folder"))
@@ -126,11 +132,16 @@ def parse(argv: list[str] | None) -> dict[str, Any]:
 
 
 def _add_training(parser: Parser, command: str) -> None:
-    out = {"run": " [--out DIR]", "train": " --out DIR"}.get(command, "")
+    out = {"run": " [--out DIR]", "train": " --out DIR", "compare": " --out DIR"}.get(command, "")
     parser.usage = f"umrl {command} ENV{out} [...]"
     parser.epilog = "Defaults in brackets are those of the standard preset."
     parser.add_argument("env", metavar="ENV", help=Settings.model_fields["env"].description)
     parser.add_argument("--settings", metavar="FILE", help="a TOML file; flags override it")
+    if command == "compare":
+        parser.add_argument("--out", metavar="DIR", required=True, help="the comparison's folder")
+        parser.add_settings(CompareSettings, skip=["variants"])
+        parser.add_settings(Settings, skip=["discover", "tasks", "meta"])
+        return
     if out:
         folder = "the run folder" + " (runs/ENV)" * (command == "run")
         parser.add_argument("--out", metavar="DIR", required=command == "train", help=folder)

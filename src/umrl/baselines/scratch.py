@@ -1,4 +1,4 @@
-"""Policy gradient from scratch, with Adam: the baseline of Gupta et al. (2018)."""
+"""Policy gradient with Adam, from scratch or a pretrained policy, as in Gupta et al. (2018)."""
 
 from typing import NamedTuple
 
@@ -8,7 +8,13 @@ import numpy as np
 import optax
 
 from umrl.interfaces import Array, Episodes
-from umrl.rl.networks import GaussianPolicy, Normalizer, fit_normalizer, make_policy
+from umrl.rl.networks import (
+    GaussianPolicy,
+    Normalizer,
+    blank_optimizer,
+    fit_normalizer,
+    make_policy,
+)
 from umrl.rl.policy_gradient import batch_share, make_samples, objective
 from umrl.settings import MamlSettings
 from umrl.spec import EnvSpec
@@ -23,20 +29,23 @@ class ScratchState(NamedTuple):
 
 
 class Scratch(eqx.Module):
-    """MAML's network, batch and advantages, with fresh weights for each task."""
+    """MAML's network, batch and advantages, with fresh weights for each task unless given."""
 
     rate: Array
     spec: EnvSpec = eqx.field(static=True)
     settings: MamlSettings = eqx.field(static=True)
+    pretrained: tuple[GaussianPolicy, Normalizer] | None = None
 
     @property
     def episodes_per_update(self) -> int:
         return self.settings.episodes
 
     def start(self, rng: np.random.Generator) -> ScratchState:
-        policy = make_policy(rng, self.spec, self.settings.width, self.settings.noise)
-        optimizer = optax.scale_by_adam().init(policy)
-        return ScratchState(policy, Normalizer.identity(self.spec.obs_size), optimizer)
+        policy, normalizer = self.pretrained or (
+            make_policy(rng, self.spec, self.settings.width, self.settings.noise),
+            Normalizer.identity(self.spec.obs_size),
+        )
+        return ScratchState(policy, normalizer, blank_optimizer(optax.scale_by_adam(), policy))
 
     def act(self, state: ScratchState, obs: Array, noise: Array, step: Array | None) -> Array:
         return state.policy(state.normalizer(obs)).sample(noise)
@@ -44,9 +53,8 @@ class Scratch(eqx.Module):
     @jax.jit
     def update(self, state: ScratchState, episodes: Episodes, rewards: Array) -> ScratchState:
         # The fresh policy's mean is near zero at any scale, so the first batch may set the scale.
-        normalizer = jax.lax.cond(
-            state.optimizer.count == 0, lambda: fit_normalizer(episodes), lambda: state.normalizer
-        )
+        fresh = (state.optimizer.count == 0) & (self.pretrained is None)
+        normalizer = jax.lax.cond(fresh, lambda: fit_normalizer(episodes), lambda: state.normalizer)
         samples = make_samples(
             normalizer, episodes, rewards, self.settings.discount, self.settings.trace_decay
         )

@@ -3,6 +3,7 @@
 import os
 from collections import Counter, defaultdict
 
+CORES_VARIABLE = "UMRL_JOB_CORES"  # a comparison sets it, for jobs that share a machine
 WORTH_STARTING = 1.0  # seconds of stepping, which is about what starting a process costs
 RETRY_EVERY = 16
 RELUCTANCE = 0.15  # twice as many processes must save 10%
@@ -11,6 +12,8 @@ MOST_RISE = 1.1  # of a cost, in one batch: a busy moment slows a batch, and not
 
 def usable_cores() -> int:
     """Libraries' own defaults count cores that this process may not use."""
+    if CORES_VARIABLE in os.environ:
+        return int(os.environ[CORES_VARIABLE])
     if hasattr(os, "sched_getaffinity"):
         return len(os.sched_getaffinity(0))
     return os.cpu_count() or 1

@@ -10,6 +10,7 @@ import select
 import signal
 import subprocess
 import sys
+import threading
 import time
 import weakref
 from collections.abc import Callable
@@ -23,6 +24,10 @@ from umrl.errors import UmrlError, describe
 GRACE_SECONDS = 2
 WATCH_SECONDS = 3e-4 if os.name == "posix" else 0  # elsewhere, `select` takes no pipes
 START = "import sys; sys.path[:] = sys.argv[1:]; from umrl.envs.worker import serve; serve()"
+
+
+class WorkerDied(UmrlError):
+    """From outside, or by a crash."""
 
 
 class Worker:
@@ -53,7 +58,7 @@ class Worker:
             reply = _receive(self.process.stdout)
         except (EOFError, pickle.UnpicklingError):
             self.close()
-            raise UmrlError(
+            raise WorkerDied(
                 f"a process that simulates the environment died, with exit status "
                 f"{self.process.returncode}; check its memory, or {self._fix}"
             ) from None
@@ -92,7 +97,15 @@ def _stop(process: Any) -> None:
     process.wait()
 
 
+def _end_with(parent: int) -> None:
+    """A long call would otherwise outlive a killed parent."""
+    while os.getppid() == parent:
+        time.sleep(0.2)
+    os._exit(1)
+
+
 def serve() -> None:
+    threading.Thread(target=_end_with, args=(os.getppid(),), daemon=True).start()
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides
     # What the environment prints must not get into the replies.
     requests, replies = sys.stdin.buffer, os.fdopen(os.dup(1), "wb")

@@ -1,5 +1,7 @@
 """Chooses the tasks on which a run is evaluated, and says which they are."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +13,7 @@ from umrl.experiments.learner import TrainedLearner
 from umrl.experiments.methods import find_family
 from umrl.interfaces import TaskFamily, extras_of
 from umrl.seeding import stream
+from umrl.spec import EnvSpec
 from umrl.tasks.designed import FAMILIES
 
 PROBES = 16  # random episodes in which an environment may show that it has a reward
@@ -23,17 +26,26 @@ class Exam(NamedTuple):
     env: Env
 
 
+def common_exam(
+    tasks: str | None, env: str, spec: EnvSpec, simulator: Callable[..., Env]
+) -> Exam | None:
+    """One that owes nothing to a run. `simulator` takes the keywords of `make_env`."""
+    name = tasks or next(iter(FAMILIES.get(env, [None])))
+    if name == "env" or (name is None and kind_of(env) == GYMNASIUM):
+        paying = simulator(own_reward=True)
+        if name or _has_reward(paying):
+            return Exam("env", "the environment's own reward", None, paying)
+    if name is None or name == "discovered":
+        return None
+    family = find_family(name, env, spec)
+    return Exam(name, name, family, simulator(extras=extras_of(family)))
+
+
 def choose_exam(learner: TrainedLearner, tasks: str | None) -> Exam:
     run, settings = learner.run, learner.settings
-    name = tasks or run.methods.tasks or next(iter(FAMILIES.get(settings.env, [None])))
-    if name == "env" or (name is None and kind_of(settings.env) == GYMNASIUM):
-        env = run.simulator(learner.env, own_reward=True)
-        if name or _has_reward(env):
-            return Exam("env", "the environment's own reward", None, env)
-    if name not in (None, "discovered"):
-        assert name
-        family = find_family(name, settings.env, learner.spec)
-        return Exam(name, name, family, run.simulator(learner.env, extras=extras_of(family)))
+    simulator = partial(run.simulator, learner.env)
+    if exam := common_exam(tasks or run.methods.tasks, settings.env, learner.spec, simulator):
+        return exam
     if settings.discover is None:
         raise UmrlError("this run has no discovered tasks; leave --tasks unset, or name a family")
     found = run.discovered().tasks

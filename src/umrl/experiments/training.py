@@ -5,7 +5,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from umrl.envs import EnvSource, as_source, for_training, make_env
+from umrl.envs import MJCF, EnvSource, as_source, for_training, kind_of, make_env
 from umrl.envs.rollout import Env
 from umrl.errors import UmrlError, UmrlWarning
 from umrl.experiments.learner import TrainedLearner
@@ -16,7 +16,7 @@ from umrl.experiments.sizes import check_sizes
 from umrl.experiments.stages import Report, finished, restore, run_stage, total
 from umrl.experiments.survey import survey
 from umrl.given import flatten, gather, merge
-from umrl.interfaces import Discovered, Discovery, extras_of
+from umrl.interfaces import Discovered, Discovery, TaskFamily, extras_of
 from umrl.presets import resolve
 from umrl.runs.files import write_bytes, write_json
 from umrl.runs.folder import MODEL, RunFolder
@@ -68,37 +68,63 @@ def train(
         given |= {"discover": saved.discover, "meta": saved.meta} if saved.discover else {}
         _refuse_unnamed_code(out, saved.discover, saved.meta)
     resolved = _inherit(source, given) if source else resolve(given["env"], given)
-    # Built before anything is written, since building checks the names of tasks and features.
+    fill_folder(folder, env, resolved, source, progress, callback, tensorboard)
+    run = SavedRun.open(out, own_code(resolved))
+    return TrainedLearner(run, None if kind_of(env) == MJCF else env)
+
+
+def own_code(settings: Settings) -> list[str]:
+    """The files of the user's own methods, which the caller has named in these settings."""
+    named = map(str, (settings.discover, settings.tasks, settings.meta))
+    return [*dict.fromkeys(x.rpartition(":")[0] for x in named if names_code(x))]
+
+
+def build_parts(settings: Settings, spec: EnvSpec) -> tuple[TaskFamily | None, Discovery[Any]]:
+    """Building them checks every name and size, so it comes before anything is written."""
+    family = None if settings.tasks is None else find_family(settings.tasks, settings.env, spec)
+    check_sizes(settings, spec)
+    if names_code(settings.meta):
+        make_meta_trainer(settings, spec, untrained_tasks(settings, spec))
+    return family, make_discovery(settings, spec)
+
+
+def fill_folder(
+    folder: RunFolder,
+    env: EnvSource,
+    resolved: Settings,
+    source: SavedRun | None = None,
+    progress: bool = False,
+    callback: Callback | None = None,
+    tensorboard: bool = False,
+    discovery_only: bool = False,
+) -> None:
     simulator = make_env(env, resolved.sim)
     spec = simulator.spec
-    family = None if resolved.tasks is None else find_family(resolved.tasks, resolved.env, spec)
+    family, discovery = build_parts(resolved, spec)
     if extras := extras_of(family):
         simulator = make_env(env, resolved.sim, extras=extras)
-    check_sizes(resolved, spec)
     stepper = for_training(simulator, resolved.sim)
-    discovery = make_discovery(resolved, spec)
-    if names_code(resolved.meta):
-        make_meta_trainer(resolved, spec, untrained_tasks(resolved, spec))
     if source:
         _check_source(source, resolved, spec, discovery)
-        _check_same_model(source.folder, simulator)
+        check_same_model(source.path, simulator)
 
     with reporting(callback, folder.tensorboard if tensorboard else None) as report, folder.claim():
         if folder.exists():
-            _check_same_run(SavedRun.open(out), resolved, spec)
-            _check_same_model(folder, simulator)
+            _check_same_run(SavedRun.open(folder.path), resolved, spec)
+            check_same_model(folder.path, simulator)
         more_tasks = not finished(discovery, folder.discovery.history(), resolved.discovery_steps)
         if family is None and more_tasks and folder.meta.checkpoint.exists():
             folder.retire_learner()
         folder.write_manifest(resolved.model_dump(mode="json"), asdict(spec))
-        if hasattr(simulator, "archive") and not (folder.path / MODEL).exists():
-            write_bytes(folder.path / MODEL, simulator.archive)
+        keep_model(folder.path, simulator)
         if source and more_tasks:
             folder.discovery.copy_from(source.folder.discovery)
         if family is None:
             discovered = _discover(discovery, stepper, folder, resolved, progress, report)
         else:
             discovered = Discovered(family)
+        if discovery_only:
+            return
         trainer = make_meta_trainer(resolved, spec, discovered)
         run_stage(
             trainer,
@@ -111,9 +137,6 @@ def train(
             report=report,
             products=lambda state: {"learner": trainer.learner(state)},
         )
-    named = map(str, (resolved.discover, resolved.tasks, resolved.meta))
-    code = [*dict.fromkeys(x.rpartition(":")[0] for x in named if names_code(x))]
-    return TrainedLearner(SavedRun.open(out, code), None if hasattr(simulator, "archive") else env)
 
 
 def _refuse_unnamed_code(folder: str | Path, *methods: str | None) -> None:
@@ -124,10 +147,15 @@ def _refuse_unnamed_code(folder: str | Path, *methods: str | None) -> None:
         )
 
 
-def _check_same_model(folder: RunFolder, env: Any) -> None:
-    if (kept := folder.path / MODEL).exists() and not env.same_as(kept):
+def keep_model(folder: Path, env: Any) -> None:
+    if hasattr(env, "archive") and not (folder / MODEL).exists():
+        write_bytes(folder / MODEL, env.archive)
+
+
+def check_same_model(folder: Path, env: Any) -> None:
+    if (kept := folder / MODEL).exists() and not env.same_as(kept):
         raise UmrlError(
-            f"the model has changed since {folder.path} was trained on it; undo that, or train "
+            f"the model has changed since {folder} was trained on it; undo that, or train "
             "afresh into another --out"
         )
 
@@ -165,10 +193,10 @@ def _inherit(source: SavedRun, given: dict[str, Any]) -> Settings:
         raise UmrlError(f"{source.folder.path} has no discovered tasks; use --tasks instead")
     if "discover" not in given:
         _refuse_unnamed_code(source.path, source.settings.discover)
-    return resolve(given["env"], merge(_of_discovery(source.settings), given))
+    return resolve(given["env"], merge(of_discovery(source.settings), given))
 
 
-def _of_discovery(settings: Settings) -> dict[str, Any]:
+def of_discovery(settings: Settings) -> dict[str, Any]:
     groups = GROUPS.get(str(settings.discover), ())
     return settings.model_dump(
         include={*DISCOVERY, *groups}, exclude={"sim": {"workers", "physics"}}
@@ -178,7 +206,7 @@ def _of_discovery(settings: Settings) -> dict[str, Any]:
 def _check_source(
     source: SavedRun, settings: Settings, spec: EnvSpec, discovery: Discovery[Any]
 ) -> None:
-    theirs = flatten(_of_discovery(source.settings)) | {"env": source.settings.env}
+    theirs = flatten(of_discovery(source.settings)) | {"env": source.settings.env}
     ours = flatten(settings.model_dump())
     stage = source.folder.discovery
     if changes := differences(theirs | source.spec.essentials, ours | spec.essentials):

@@ -2,20 +2,23 @@
 
 from pathlib import Path
 
-import jinja2
-
 from umrl.report import figures
+from umrl.report.comparison import write_comparison
+from umrl.report.templates import render
 from umrl.runs import files
+from umrl.runs.comparison import ComparisonFolder
 from umrl.runs.folder import RunFolder
 
 
 def write_report(path: str | Path) -> Path:
-    """Write report.html in a run folder, from whatever the run holds so far."""
+    """Write report.html in a run's or a comparison's folder, from whatever it holds so far."""
+    if (comparison := ComparisonFolder(path)).exists():
+        return write_comparison(comparison)
     folder = RunFolder(path)
     manifest = folder.manifest()
-    templates = jinja2.Environment(loader=jinja2.PackageLoader("umrl.report", "."), autoescape=True)
     with files.reading(folder.path):
-        page = templates.get_template("page.html").render(
+        page = render(
+            "page.html",
             settings=manifest["settings"],
             versions=manifest["versions"],
             discovery=folder.discovery.history(),
@@ -24,5 +27,5 @@ def write_report(path: str | Path) -> Path:
             evaluations=folder.evaluations(),
             figures=figures,
         )
-    files.write_bytes(folder.report, page.encode())
+    files.write_bytes(folder.report, page)
     return folder.report

@@ -5,7 +5,7 @@ import platform
 import re
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -101,24 +101,8 @@ class RunFolder:
         }
         files.write_json(self.path / MANIFEST, manifest, indent=2)
 
-    @contextmanager
-    def claim(self) -> Iterator[None]:
-        """Hold the folder for training. It must be new, empty, or a run's."""
-        if not self.exists():
-            require_empty(self.path, ignore=(LOCK, files.partial_name(MANIFEST)))
-        lock = FileLock(self.path / LOCK, timeout=0)
-        with files.writing(self.path):
-            self.path.mkdir(parents=True, exist_ok=True)
-            try:
-                lock.acquire()
-            except Timeout:
-                raise UmrlError(
-                    f"another process is training in {self.path}; wait, or choose another --out"
-                ) from None
-        try:
-            yield
-        finally:
-            lock.release()
+    def claim(self) -> AbstractContextManager[None]:
+        return claim(self.path, MANIFEST)
 
     def retire_learner(self) -> None:
         """Keep the run as it stands under earlier/, and clear what rests on its tasks."""
@@ -145,6 +129,26 @@ class RunFolder:
                 if (evaluation := files.read_json(path))["meta_rounds"] == rounds:
                     current.append(evaluation)
         return current
+
+
+@contextmanager
+def claim(path: Path, manifest: str) -> Iterator[None]:
+    """Hold a folder for training. It must be new, empty, or have this manifest."""
+    if not (path / manifest).exists():
+        require_empty(path, ignore=(LOCK, files.partial_name(manifest)))
+    lock = FileLock(path / LOCK, timeout=0)
+    with files.writing(path):
+        path.mkdir(parents=True, exist_ok=True)
+        try:
+            lock.acquire()
+        except Timeout:
+            raise UmrlError(
+                f"another process is training in {path}; wait, or choose another --out"
+            ) from None
+    try:
+        yield
+    finally:
+        lock.release()
 
 
 def read_manifest(path: Path) -> dict[str, Any]:
