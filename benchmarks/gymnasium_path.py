@@ -53,7 +53,8 @@ def beside_vector_environments(name, kwargs, count):
     while spent < 6:  # in which it finds how many processes to use
         spent += seconds(ours)
     works = [ours, *(partial(theirs, vector) for vector in peers.values())]
-    own, *others = np.array([list(map(seconds, works)) for _ in range(1 + REPEATS)])[1:].T
+    # The second of two, so that none is timed in the caches that another has left.
+    own, *others = np.array([[(x(), seconds(x))[1] for x in works] for _ in range(REPEATS)]).T
     for vector in peers.values():
         vector.close()
     rates = [round(count * HORIZON / np.median(taken)) for taken in (own, *others)]

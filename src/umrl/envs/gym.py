@@ -59,9 +59,9 @@ class GymEnv:
         else:
             table = np.zeros((len(actions), self.spec.obs_size + 3))
             busy = [k for k in range(shares) if any(going[k::shares])]
-            calls = {k: (going[k::shares], actions[k::shares]) for k in busy}
-            for k, rows in self._call("step", calls).items():
-                table[k::shares] = rows
+            calls = {k: (going[k::shares], actions[k::shares].astype("f4").tobytes()) for k in busy}
+            for k, rows in self._call("step_bytes", calls).items():
+                table[k::shares] = np.frombuffer(rows).reshape(-1, table.shape[1])
         self._steps += sum(going)
         self._seconds += time.perf_counter() - started
         obs, ended, unstable = table[:, :TERMINATED], table[:, TERMINATED:REWARD] > 0, self._never
@@ -71,7 +71,7 @@ class GymEnv:
         extras = {"reward": table[:, REWARD].copy()} if self._own_reward else {}
         return Step(obs.astype(np.float32), ended[:, 0], ended[:, 1], unstable, extras)
 
-    def _call(self, method: str, arguments: dict[int, tuple[Any, ...]]) -> dict[int, np.ndarray]:
+    def _call(self, method: str, arguments: dict[int, tuple[Any, ...]]) -> dict[int, Any]:
         """On those processes, all at once."""
         others = [k for k in arguments if k]
         try:

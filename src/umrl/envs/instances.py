@@ -81,6 +81,11 @@ class Instances:
                 raise
         return table
 
+    def step_bytes(self, running: list[bool], actions: bytes) -> bytes:
+        """Pickling two arrays would take as long as several small steps."""
+        rows = np.frombuffer(actions, np.float32).reshape(len(running), -1)
+        return self.step(running, rows).tobytes()
+
     def sample(self) -> np.ndarray:
         """A short episode that is always the same, unless the environment is not."""
         rng, shape = np.random.default_rng(0), (20, 1, self.spec.action_size)
