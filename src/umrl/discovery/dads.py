@@ -56,10 +56,10 @@ class SkillDynamics(eqx.Module):
 
     def label(self, task: Array, episodes: Episodes) -> tuple[Array, Array]:
         state, change = self.view(episodes.obs, episodes.next_obs)
-        own = self.log_density(
-            state, change, jnp.broadcast_to(task, (*state.shape[:-1], len(task)))
-        )
-        return self.reward(state, change, own, self.model.rivals), jnp.zeros(own.shape, bool)
+        skills = jnp.broadcast_to(task, (*state.shape[:-1], len(task)))
+        own = self.log_density(state, change, skills)
+        rewards = self.reward(state, change, skills, own, self.model.rivals)
+        return rewards, jnp.zeros(own.shape, bool)
 
     def view(self, obs: Array, next_obs: Array) -> tuple[Array, Array]:
         """The network's input and its target."""
@@ -84,20 +84,28 @@ class SkillDynamics(eqx.Module):
         misses = ((change[..., None, :] - out[..., 1:]) ** 2).sum(-1)
         return jax.nn.logsumexp(jax.nn.log_softmax(out[..., 0]) - misses / 2, -1)
 
-    def reward(self, state: Array, change: Array, own: Array, rivals: Array) -> Array:
-        def with_state(skill: Array) -> Array:
-            skills = jnp.broadcast_to(skill, (*own.shape, len(skill)))
-            return self.log_density(state, change, skills)
+    def reward(
+        self, state: Array, change: Array, skills: Array, own: Array, rivals: Array
+    ) -> Array:
+        discrete = self.settings.discrete
+
+        def with_state(index: Array) -> Array:
+            """Shifting each step's one-hot skill passes through all but its own."""
+            rival = jnp.roll(skills, index + 1, -1) if discrete else jnp.asarray(rivals)[index]
+            return self.log_density(state, change, jnp.broadcast_to(rival, skills.shape))
 
         def without_state(skill: Array) -> Array:  # one pass of the network serves every step
             return self.log_density(jnp.zeros(len(self.features)), change, skill)
 
-        others = jax.lax.cond(
+        def with_own(others: Array) -> Array:
+            return jnp.concatenate([own[None], others])
+
+        indices = np.arange(len(rivals) - bool(discrete))
+        everyone = jax.lax.cond(
             self.model.shown.any(),
-            lambda: jax.lax.map(with_state, rivals, batch_size=8),
-            lambda: jax.vmap(without_state)(rivals),
+            lambda: with_own(jax.lax.map(with_state, indices, batch_size=8)),
+            lambda: with_own(jax.vmap(without_state)(rivals))[bool(discrete) :],
         )
-        everyone = others if self.settings.discrete else jnp.concatenate([own[None], others])
         return dads_reward(own, everyone)
 
 
@@ -113,7 +121,7 @@ class Dads:
     @property
     def optimizer(self) -> optax.GradientTransformation:
         adam, every = optax.adam(self.settings.learning_rate), self.settings.update_every
-        return optax.conditionally_mask(adam, lambda step: step % every == 0)
+        return optax.conditionally_mask(adam, lambda step: every == 1 or step % every == 0)
 
     def init_model(self, rng: np.random.Generator, obs_size: int) -> DadsModel:
         settings, size = self.settings, len(self.features)
@@ -147,7 +155,7 @@ class Dads:
         state, change = dynamics.view(batch.obs, batch.next_obs)
         own = dynamics.log_density(state, change, skills)
         fixed, fixed_own, rivals = jax.lax.stop_gradient((dynamics, own, rivals))
-        rewards = fixed.reward(state, change, fixed_own, rivals)
+        rewards = fixed.reward(state, change, skills, fixed_own, rivals)
         loss, nothing = -(batch.importance * own).mean(), jnp.zeros_like(rewards)
         assessment = Assessment(rewards, (nothing, nothing), {"dynamics_loss": loss})
         if self.settings.fan:
