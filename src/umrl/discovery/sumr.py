@@ -8,7 +8,7 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from scipy.spatial import KDTree
+import scipy
 
 from umrl.discovery.snapshots import SnapshotDiscovery, SnapshotState
 from umrl.errors import UmrlError, UmrlWarning
@@ -78,7 +78,11 @@ class Sumr(SnapshotDiscovery):
 
 def scatter(ends: Array, skills: Array) -> float:
     """How far apart one skill ends on two tries: the median L1 gap to the most alike episode."""
-    pairs = KDTree(skills).query(skills, k=min(2, len(skills)))[1].reshape(len(skills), -1)
+    pairs = (
+        scipy.spatial.KDTree(skills)
+        .query(skills, k=min(2, len(skills)))[1]
+        .reshape(len(skills), -1)
+    )
     return float(np.median(np.abs(ends[pairs[:, 0]] - ends[pairs[:, -1]]).sum(-1)))
 
 

@@ -5,7 +5,7 @@ from itertools import combinations
 from operator import itemgetter
 
 import numpy as np
-from scipy.optimize import leastsq
+import scipy
 
 from umrl.interfaces import Array
 from umrl.meta.terms import PEAKS, Term, first_guesses
@@ -120,7 +120,9 @@ class Regression:
             return residual - column * (column @ residual) / (column @ column + 1e-12)
 
         tries = 15 * (len(term.peak) + 1)
-        peak = leastsq(errors, term.peak, ftol=1e-3, maxfev=tries, factor=1, full_output=True)[0]
+        peak = scipy.optimize.leastsq(
+            errors, term.peak, ftol=1e-3, maxfev=tries, factor=1, full_output=True
+        )[0]
         return term._replace(peak=peak)
 
 
