@@ -81,8 +81,8 @@ def comparison_tables(summary: dict[str, Any]) -> Iterator[Table]:
 
 def comparison_text(summary: dict[str, Any]) -> str:
     lines = [
-        f"{summary['test']['count']} test tasks ({summary['family']}). Means over "
-        f"{len(summary['seeds'])} training seeds, with 95% intervals."
+        f"{summary['test']['count']} test tasks ({summary['family']}). Means, and 95% "
+        f"intervals over training seeds, of which there are {len(summary['seeds'])}."
     ]
     for table in comparison_tables(summary):
         rows = [table.header, *table.rows]

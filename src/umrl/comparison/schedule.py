@@ -39,8 +39,6 @@ def run_jobs(jobs: Iterable[Job], pool: Pool, root: Path, progress: bool) -> dic
                 else:
                     continue
                 waiting.remove(job)
-            ended = len(done) + len(failed)
-            show(ended, f"{ended} of {len(every)} jobs" + f", {len(failed)} failed" * bool(failed))
             for future in wait(running, return_when=FIRST_COMPLETED).done:
                 job = running.pop(future)
                 try:
@@ -48,4 +46,6 @@ def run_jobs(jobs: Iterable[Job], pool: Pool, root: Path, progress: bool) -> dic
                     done.add(job.folder)
                 except UmrlError as error:
                     failed[job.folder] = str(error)
+            ended = len(done) + len(failed)
+            show(ended, f"{ended} of {len(every)} jobs" + f", {len(failed)} failed" * bool(failed))
     return failed
