@@ -152,6 +152,7 @@ def make():
         ({"methods": ["sac", "sac"]}, "two methods are named sac"),
         ({"features": ["z"]}, "unknown observation"),
         ({"meta": "maml"}, "takes no meta setting"),
+        ({"discovery_seed": 1}, "would not be independent"),
         ({"seeds": 0}, "setting seeds"),
         ({"test": {"tasks": "discovered"}}, "test tasks that all its methods share"),
         ({"variants": [{"name": "a", "method": "sac", "sim.horizon": 3}]}, "its own sim"),

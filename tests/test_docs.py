@@ -25,7 +25,7 @@ def test_the_readme_example_runs(tmp_path, monkeypatch):
 def test_commands_parse_and_links_lead_somewhere(page):
     text = page.read_text("utf-8")
     for command in re.findall(
-        r"^umrl ((?:run|check|train|adapt|video|export) .*)", text, re.MULTILINE
+        r"^umrl ((?:run|check|train|adapt|compare|video|export) .*)", text, re.MULTILINE
     ):
         words = shlex.split(command, comments=True)
         assert parse(words)["command"] == words[0]

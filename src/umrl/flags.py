@@ -140,7 +140,7 @@ def _add_training(parser: Parser, command: str) -> None:
     if command == "compare":
         parser.add_argument("--out", metavar="DIR", required=True, help="the comparison's folder")
         parser.add_settings(CompareSettings, skip=["variants"])
-        parser.add_settings(Settings, skip=["discover", "tasks", "meta"])
+        parser.add_settings(Settings, skip=["discover", "tasks", "meta", "discovery_seed"])
         return
     if out:
         folder = "the run folder" + " (runs/ENV)" * (command == "run")

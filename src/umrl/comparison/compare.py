@@ -68,7 +68,13 @@ def compare(
             "family": exam.title,
             "test": test.model_dump(),
             "seeds": seeds,
-            "headline": sorted({min(5, test.episodes), *headline_marks(test.episodes)}),
+            "headline": sorted(
+                {
+                    min(5, test.episodes),
+                    *headline_marks(test.episodes),
+                    *(x.episodes for x in methods[0]),
+                }
+            ),
         } | summarise(outcomes, test.target)
         write_json(folder.path / test_folder(test) / SUMMARY, summary)
         write_comparison(folder)

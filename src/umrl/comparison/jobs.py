@@ -60,7 +60,7 @@ def _stages(method: Method, test: ExamSettings) -> Iterator[tuple[str, str, Any]
     if method.discovers:
         alike = json.dumps(of_discovery(settings) | {"discovery_seed": None}, sort_keys=True)
         shared = f"{folder_name(str(settings.discover))}_{zlib.crc32(alike.encode()):08x}"
-        yield "discovery", f"discovery/{shared}/seed-{settings.discovery_seed}", work.discover
+        yield "discovery", f"discovery/{shared}/{seed}", work.discover
     if method.kind == "vime":
         yield "discovery", f"runs/{name}/{seed}", work.pretrain
     if method.kind == META_LEARNED:

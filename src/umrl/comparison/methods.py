@@ -36,15 +36,13 @@ class Method:
     def identity(self) -> dict[str, Any]:
         """What its results depend on, apart from the seed and the test."""
         settings = self.settings
-        ignored = {"seed", "sim", "env", *settings.idle_groups}
+        ignored = {"seed", "discovery_seed", "sim", "env", *settings.idle_groups}
         if self.kind != META_LEARNED:
             ignored |= {"meta", "meta_steps"}
             ignored |= {*GROUPS[settings.meta]} - {*of_discovery(settings)} - {"maml"}
         if self.kind in UNTRAINED:
             ignored |= DISCOVERY
         own = settings.model_dump(mode="json", exclude=ignored)
-        if settings.discovery_seed == settings.seed:
-            own.pop("discovery_seed", None)
         own |= {"vime": self.vime.model_dump()} if self.kind == "vime" else {}
         return {"kind": self.kind} | flatten(own)
 
@@ -72,6 +70,10 @@ def _make_method(
         raise UmrlError(
             f"compare takes no {named[0]} setting; name methods as DISCOVER+META or FAMILY+META, "
             "and the test tasks as test.tasks"
+        )
+    if "discovery_seed" in given:
+        raise UmrlError(
+            "seeds that shared a discovery would not be independent; drop discovery_seed"
         )
     kind, parts = _parse(variant.method)
     if "tasks" in parts:

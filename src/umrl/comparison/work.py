@@ -5,6 +5,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from umrl.baselines.best_skill import BestSkill
 from umrl.baselines.controls import ZeroAction
 from umrl.baselines.sac import SacLearner
@@ -46,9 +48,8 @@ class Order(NamedTuple):
 def discover(order: Order) -> dict[str, Any]:
     """Under settings that are the same whichever method asks first."""
     settings, folder = order.method.settings, RunFolder(order.folder)
-    alone = resolve(
-        settings.env, of_discovery(settings) | {"preset": "smoke", "sim": settings.sim.model_dump()}
-    )
+    common = settings.model_dump(include={"preset", "seed", "sim"})
+    alone = resolve(settings.env, of_discovery(settings) | common)
     fill_folder(folder, order.env, alone, discovery_only=True)
     history = folder.discovery.history()
     survey = read_json(folder.survey) if folder.survey.exists() else {}
@@ -98,6 +99,8 @@ def take_test(order: Order) -> dict[str, Any]:
         headline = [n for n in marks if n in (*headline_marks(order.test.episodes), marks[-1])]
         curves, rates, steps = bench.run_tuned("", _fine_tuner(order, spec), marks, headline)
         more = {"rates": rates, "tuning_steps": steps}
+    if not all(np.isfinite(curve.after[mark]).all() for mark, curve in curves.items()):
+        raise UmrlError("a test task returned NaN or infinity; check its reward")
     taken = [
         float(curve.returns[:, n - 1].mean()) if n and curve.returns.size else None
         for n, curve in curves.items()

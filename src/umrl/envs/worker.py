@@ -23,7 +23,7 @@ from umrl.errors import UmrlError, describe
 
 GRACE_SECONDS = 2
 WATCH_SECONDS = 3e-4 if os.name == "posix" else 0  # elsewhere, `select` takes no pipes
-START = "import sys; sys.path[:] = sys.argv[1:]; from umrl.envs.worker import serve; serve()"
+START = "import sys; sys.path[:] = sys.argv[1:]; from umrl.envs.worker import serve; serve({})"
 
 
 class WorkerDied(UmrlError):
@@ -43,7 +43,8 @@ class Worker:
                 f"the environment cannot be sent to another process ({describe(error)}); make "
                 f"what it needs inside its factory, or {fix}"
             ) from error
-        command, pipe = [sys.executable, "-c", START, *map(str, sys.path)], subprocess.PIPE
+        command = [sys.executable, "-c", START.format(os.getpid()), *map(str, sys.path)]
+        pipe = subprocess.PIPE
         self.process: Any = subprocess.Popen(
             command, stdin=pipe, stdout=pipe, env=os.environ | variables
         )
@@ -104,8 +105,9 @@ def _end_with(parent: int) -> None:
     os._exit(1)
 
 
-def serve() -> None:
-    threading.Thread(target=_end_with, args=(os.getppid(),), daemon=True).start()
+def serve(parent: int) -> None:
+    if os.name == "posix":
+        threading.Thread(target=_end_with, args=(parent,), daemon=True).start()
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides
     # What the environment prints must not get into the replies.
     requests, replies = sys.stdin.buffer, os.fdopen(os.dup(1), "wb")

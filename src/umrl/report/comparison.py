@@ -4,6 +4,8 @@ import io
 from pathlib import Path
 from typing import Any
 
+import matplotlib
+
 from umrl.comparison_tables import comparison_tables
 from umrl.report.comparison_figures import comparison_figures
 from umrl.report.drawing import data_url
@@ -27,7 +29,8 @@ def _write_test(path: Path, summary: dict[str, Any]) -> dict[str, Any]:
     written = {f"{name}.csv": as_csv(rows) for name, rows in summary["tables"].items() if rows}
     written |= {f"{table.name}.tex": as_latex(table) for table in tables}
     for name, title, figure in comparison_figures(summary):
-        figure.savefig(pdf := io.BytesIO(), format="pdf", metadata={"CreationDate": None})
+        with matplotlib.rc_context({"pdf.fonttype": 42}):  # publishers refuse the usual Type 3
+            figure.savefig(pdf := io.BytesIO(), format="pdf", metadata={"CreationDate": None})
         written[f"{name}.pdf"], figures[title] = pdf.getvalue(), data_url(figure)
     for name, data in written.items():
         files.write_bytes(path / "paper" / name, data)

@@ -19,8 +19,7 @@ def comparison_figures(summary: dict[str, Any]) -> Iterator[tuple[str, str, Figu
     """Each with its file's name and its title."""
     tables, styles = summary["tables"], {x: _style(i) for i, x in enumerate(summary["methods"])}
     coverage, surveys, tasks = (
-        {name: shown[part] for name, shown in summary["pictures"].items() if shown[part]}
-        for part in ("coverage", "survey", "tasks")
+        _distinct(summary["pictures"], part) for part in ("coverage", "survey", "tasks")
     )
     if tables["returns"]:
         yield "returns", "Return against adaptation episodes", _returns(tables["returns"], styles)
@@ -38,6 +37,15 @@ def comparison_figures(summary: dict[str, Any]) -> Iterator[tuple[str, str, Figu
             surveys, lambda x, s: draw_paths(x, np.array(s["paths"]), s["axes"])
         )
         yield "paths", "Each discovered task's best episode, on the first seed", figure
+
+
+def _distinct(pictures: dict[str, Any], part: str) -> dict[str, Any]:
+    """A shared discovery is drawn once, under the first method that uses it."""
+    found: dict[str, Any] = {}
+    for name, shown in pictures.items():
+        if shown[part] and shown[part] not in found.values():
+            found[name] = shown[part]
+    return found
 
 
 def _style(index: int) -> dict[str, Any]:
