@@ -9,7 +9,8 @@ from probes import assert_same_weights
 
 import umrl
 
-ISOLATED = ["unshare", "--map-root-user", "--net"]
+# Its own process numbers too, so that no part of Ray outlives it.
+ISOLATED = ["unshare", "--map-root-user", "--net", "--pid", "--kill-child", "--mount-proc"]
 
 
 def can_isolate():

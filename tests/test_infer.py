@@ -105,7 +105,7 @@ def test_zero_shot_takes_no_episode_and_says_what_it_used(default_learner, tmp_p
 
 
 def test_more_tasks_than_fit_in_memory_are_refused(default_learner, monkeypatch):
-    monkeypatch.setattr("umrl.experiments.evaluation.MAX_VALUES", 1_000_000)
+    monkeypatch.setattr("umrl.experiments.bench.MAX_VALUES", 1_000_000)
     with pytest.raises(UmrlError, match="lower count to"):
         umrl.evaluate(default_learner.run.folder.path, count=100)
 
