@@ -121,7 +121,7 @@ class Dads:
     @property
     def optimizer(self) -> optax.GradientTransformation:
         adam, every = optax.adam(self.settings.learning_rate), self.settings.update_every
-        return optax.conditionally_mask(adam, lambda step: every == 1 or step % every == 0)
+        return optax.conditionally_mask(adam, lambda step: step % every == 0)
 
     def init_model(self, rng: np.random.Generator, obs_size: int) -> DadsModel:
         settings, size = self.settings, len(self.features)
