@@ -15,9 +15,7 @@ settings.load_profile("quick")
 def pytest_configure(config):
     """Workers and subprocesses compile hastily, and share what any of them has compiled."""
     if not hasattr(config, "workerinput"):
-        # XLA aborts on a flag that it does not know.
-        older = " --xla_cpu_use_fusion_emitters=false" * (jax.__version_info__ < (0, 11))
-        os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=1" + older)
+        os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=1")
         cache = tempfile.TemporaryDirectory()
         config.add_cleanup(cache.cleanup)
         for name, value in [

@@ -23,7 +23,7 @@ ADDRESS = "127.0.0.1:6379"
 assert [name for _, name in socket.if_nameindex()] == ["lo"]
 subprocess.check_call(["ip", "link", "set", "lo", "up"])
 os.environ |= {"RAY_USAGE_STATS_ENABLED": "0", "RAY_health_check_period_ms": "500"}
-os.environ["RAY_worker_niceness"] = "0"  # or the other tests would starve its jobs
+os.environ |= {"RAY_worker_niceness": "0"}  # or the other tests would starve its jobs
 os.environ |= {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex()}
 
 

@@ -37,7 +37,7 @@ def train(env: str, out: str, **given: Any) -> Output:
     return _trained(umrl.train(env, out=out, **given), out)
 
 
-def _trained(learner: "umrl.TrainedLearner", out: str) -> Output:
+def _trained(learner: umrl.TrainedLearner, out: str) -> Output:
     summary = learner.summary()
     return summary, (
         f"Trained {summary['method']} in {out}: {summary['discovery_steps']:,} steps of "

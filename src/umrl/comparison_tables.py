@@ -89,7 +89,8 @@ def comparison_text(summary: dict[str, Any]) -> str:
         first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
         lines += ["", table.title]
         lines += [
-            "  ".join([name.ljust(first), *map(str.rjust, cells, widths)]) for name, *cells in rows
+            "  ".join([name.ljust(first), *map(str.rjust, cells, widths, strict=True)])
+            for name, *cells in rows
         ]
     return "\n".join(lines).replace("±", "+-")
 

@@ -4,7 +4,7 @@ import difflib
 import tomllib
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import ValidationError
 from pydantic.fields import FieldInfo
@@ -12,10 +12,8 @@ from pydantic.fields import FieldInfo
 from umrl.errors import UmrlError
 from umrl.settings import Group
 
-Model = TypeVar("Model", bound=Group)
 
-
-def validate(model: type[Model], values: Mapping[str, Any]) -> Model:
+def validate[Model: Group](model: type[Model], values: Mapping[str, Any]) -> Model:
     try:
         return model.model_validate(values)
     except ValidationError as failure:

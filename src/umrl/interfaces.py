@@ -4,7 +4,7 @@ Shapes: T steps, O observations, A actions, K tasks, E episodes a task.
 `spec.py` says how a choice differs from an action.
 """
 
-from typing import Any, NamedTuple, Protocol, TypeVar, runtime_checkable
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 
@@ -12,7 +12,6 @@ from umrl.spec import EnvSpec
 
 Array = Any  # NumPy on the host, JAX inside compiled code
 Metrics = dict[str, Any]
-State = TypeVar("State")
 
 
 class Episodes(NamedTuple):
@@ -43,7 +42,7 @@ class Episodes(NamedTuple):
         *episodes, steps = (np.expand_dims(axis, -1) for axis in index)
         return self.path[*episodes, steps + np.arange(2)]
 
-    def steps(self, rows: Array, steps: Array) -> "Episodes":
+    def steps(self, rows: Array, steps: Array) -> Episodes:
         """Those steps of episodes [E], each as an episode of one step, which a task can label."""
         horizon = self.valid.shape[1]
         last = (steps + 1 == horizon) | ~self.valid[rows, (steps + 1) % horizon]
@@ -59,7 +58,7 @@ class Episodes(NamedTuple):
         )
 
     @classmethod
-    def blank(cls, spec: EnvSpec, *shape: int) -> "Episodes":
+    def blank(cls, spec: EnvSpec, *shape: int) -> Episodes:
         """Episodes of no steps, to be filled in."""
         return cls(
             path=np.zeros((*shape, spec.horizon + 1, spec.obs_size), np.float32),
@@ -117,7 +116,7 @@ class Steering(Protocol):
     def cue(self, task: Array, obs: Array) -> Array:
         """What a policy is told of its task: [..., any size], of the order of 1."""
 
-    def aim(self, wish: "Wish") -> Array:
+    def aim(self, wish: Wish) -> Array:
         """The task that comes nearest to the wish."""
 
     def vary(self, task: Array, rng: np.random.Generator) -> Array:
@@ -155,7 +154,7 @@ class Discovered(NamedTuple):
     snapshots: Snapshots | None = None
 
 
-class Learner(Protocol[State]):
+class Learner[State](Protocol):
     """A pytree that adapts to one task. Its methods are pure.
 
     `act` is compiled and batched over tasks. `update` is called for each task, on the host.
@@ -197,7 +196,7 @@ class Studying(Protocol):
         """Learn from any number of them, [E]."""
 
 
-class Trainer(Protocol[State]):
+class Trainer[State](Protocol):
     """A stage of training, cut into rounds. Every environment resets between two rounds."""
 
     def init(self, rng: np.random.Generator) -> State:
@@ -212,9 +211,9 @@ class Trainer(Protocol[State]):
         """Whether to stop before the budget is spent."""
 
 
-class Discovery(Trainer[State], Protocol[State]):
+class Discovery[State](Trainer[State], Protocol):
     def discovered(self, state: State) -> Discovered: ...
 
 
-class MetaTrainer(Trainer[State], Protocol[State]):
+class MetaTrainer[State](Trainer[State], Protocol):
     def learner(self, state: State) -> Learner[Any]: ...

@@ -43,7 +43,7 @@ class BestSkill(eqx.Module):
     tuner: Scratch
 
     @classmethod
-    def of(cls, rate: float, skills: Any, spec: EnvSpec, settings: MamlSettings) -> "BestSkill":
+    def of(cls, rate: float, skills: Any, spec: EnvSpec, settings: MamlSettings) -> BestSkill:
         actor: Mlp = skills.actor
         noise = np.full(spec.action_size, np.log(CALM * settings.noise * skills.reach), np.float32)
         blank = np.zeros(len(actor.weights[0]) - spec.obs_size, np.float32)

@@ -28,7 +28,7 @@ class Job:
     env: EnvSource
     method: Method
     test: ExamSettings
-    needs: "Job | None"
+    needs: Job | None
 
     def run(self, root: Path) -> None:
         started, source = time.monotonic(), root / self.needs.folder if self.needs else None

@@ -24,7 +24,7 @@ class Grid(NamedTuple):
     random_cells: Array  # how many the random episodes visited
 
     @staticmethod
-    def blank() -> "Grid":
+    def blank() -> Grid:
         return Grid(np.zeros(2, np.int32), np.ones(2, np.float32), np.zeros((), np.int32))
 
 

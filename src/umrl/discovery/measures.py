@@ -30,7 +30,7 @@ class Measures(NamedTuple):
     speed: Array  # [O]: about the largest mean change a step over one leg of an episode
     products: Array  # [6, 2 O]: sums of 1, x, y, xx, yy, xy, for targets x and their outcomes y
 
-    def blend(self, new: "Measures") -> "Measures":
+    def blend(self, new: Measures) -> Measures:
         """Ranges never shrink: tasks that followed timid skills would make them more timid."""
         mixed = jax.tree.map(lambda old, new: MEMORY * old + (1 - MEMORY) * new, self, new)
         return mixed._replace(

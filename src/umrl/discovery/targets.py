@@ -107,7 +107,7 @@ class Targets(eqx.Module):
         rewards -= self.poise * drift * ~(named * bodily).any()
         return rewards, jnp.zeros(rewards.shape, bool)
 
-    def plain(self) -> "Goals":
+    def plain(self) -> Goals:
         return Goals(self)
 
     def aim(self, wish: Wish) -> Array:

@@ -34,7 +34,7 @@ def kind_of(source: EnvSource) -> str:
 
 def make_env(
     source: EnvSource, sim: SimSettings, *, own_reward: bool = False, extras: tuple[str, ...] = ()
-) -> "Env":
+) -> Env:
     """`own_reward` opens the channel for the environment's reward, as the extra "reward".
 
     Training never opens it. `extras` names others to measure: ant has "contact".
@@ -68,7 +68,7 @@ def make_env(
     return GymEnv(make_factory(source, sim), sim, own_reward)
 
 
-def for_training(env: Any, sim: SimSettings) -> "Env":
+def for_training(env: Any, sim: SimSettings) -> Env:
     """Only training takes enough episodes at once to gain from MJX."""
     if sim.physics != "mjx":
         return env

@@ -57,7 +57,7 @@ class Worker:
     def answer(self) -> Any:
         try:
             reply = _receive(self.process.stdout)
-        except (EOFError, pickle.UnpicklingError):
+        except EOFError, pickle.UnpicklingError:
             self.close()
             raise WorkerDied(
                 f"a process that simulates the environment died, with exit status "

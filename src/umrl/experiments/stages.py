@@ -10,7 +10,7 @@ import numpy as np
 from umrl.envs.rollout import Env
 from umrl.errors import UmrlError
 from umrl.experiments.progress import bar
-from umrl.interfaces import Metrics, State, Trainer
+from umrl.interfaces import Metrics, Trainer
 from umrl.runs.files import read_tree, write_tree
 from umrl.runs.folder import Stage
 from umrl.seeding import stream
@@ -34,14 +34,14 @@ def finished(trainer: Trainer[Any], history: list[Metrics], budget: int) -> bool
     return total(history) >= budget or trainer.converged(history)
 
 
-def restore(trainer: Trainer[State], stage: Stage, seed: int) -> State:
+def restore[State](trainer: Trainer[State], stage: Stage, seed: int) -> State:
     state = trainer.init(stream(seed, f"{stage.path.name} init"))
     if not stage.checkpoint.exists():
         return state
     return read_tree(stage.checkpoint, {"state": state})["state"]
 
 
-def run_stage(
+def run_stage[State](
     trainer: Trainer[State],
     env: Env,
     stage: Stage,

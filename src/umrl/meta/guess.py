@@ -29,7 +29,7 @@ class Guess(NamedTuple):
         return bool(self.aims and self.complete and not self.unpractised)
 
     @staticmethod
-    def blank(repertoire: Repertoire, reflexes: Reflexes) -> "Guess":
+    def blank(repertoire: Repertoire, reflexes: Reflexes) -> Guess:
         no, task = np.zeros((), bool), np.zeros_like(repertoire.tasks[0])
         returns = np.zeros_like(repertoire.lengths)
         return Guess(

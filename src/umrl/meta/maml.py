@@ -186,7 +186,7 @@ class Maml:
         returns = [row["post_update_return"] for row in history]
         return has_levelled(returns, self.settings.stop_window, self.settings.stop_tolerance)
 
-    def learner(self, state: MamlState) -> "MamlLearner":
+    def learner(self, state: MamlState) -> MamlLearner:
         return MamlLearner(state, self.settings)
 
 

@@ -21,12 +21,12 @@ class Memory(NamedTuple):
     stored: Array
 
     @staticmethod
-    def blank(spec: EnvSpec) -> "Memory":
+    def blank(spec: EnvSpec) -> Memory:
         shapes = (2, spec.obs_size), (spec.action_size,), ()
         pairs, actions, rewards = (np.zeros((CAPACITY, *shape), np.float32) for shape in shapes)
         return Memory(pairs, actions, rewards, np.zeros(CAPACITY, bool), np.zeros((), np.int32))
 
-    def add(self, episode: Episodes, rewards: Array) -> "Memory":
+    def add(self, episode: Episodes, rewards: Array) -> Memory:
         length = int(episode.lengths)
         steps = np.arange(length - 1, -1, -length // STEPS_AN_EPISODE)[::-1]
         ended = episode.terminated & (steps == length - 1)
@@ -38,6 +38,6 @@ class Memory(NamedTuple):
         stored = np.asarray(min(CAPACITY, self.stored + len(steps)), np.int32)
         return Memory(pairs, actions, rewards, ended, stored)
 
-    def filled(self) -> "Memory":
+    def filled(self) -> Memory:
         rows = slice(CAPACITY - int(self.stored), None)
         return Memory._make([*(x[rows] for x in self[:4]), self.stored])

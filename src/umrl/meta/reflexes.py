@@ -35,7 +35,7 @@ class Reflexes(NamedTuple):
     episodes: Episodes  # the latest of each, for any reward to label
 
     @staticmethod
-    def blank(spec: EnvSpec) -> "Reflexes":
+    def blank(spec: EnvSpec) -> Reflexes:
         size = spec.obs_size
         count = (2 * size + 1) * is_small(spec)
         weights = np.zeros((count, size + 1, spec.action_size), np.float32)
@@ -44,7 +44,7 @@ class Reflexes(NamedTuple):
 
     def breed(
         self, env: Env, normalizer: Normalizer, rng: np.random.Generator
-    ) -> tuple["Reflexes", Episodes]:
+    ) -> tuple[Reflexes, Episodes]:
         """One generation, and its episodes.
 
         The best of many is often just the luckiest, so it must beat the holder twice. A holder

@@ -54,9 +54,7 @@ class Rehearsal(NamedTuple):
     repeated: Array = np.False_
 
     @staticmethod
-    def blank(
-        dynamics: Dynamics, task: Array, policy: GaussianPolicy, reflexes: int
-    ) -> "Rehearsal":
+    def blank(dynamics: Dynamics, task: Array, policy: GaussianPolicy, reflexes: int) -> Rehearsal:
         rng, size = np.random.default_rng(0), len(dynamics.unit)
         ending, critic = (
             make_mlp(rng, size, WIDTH, 1, smooth=smooth, output_gain=0) for smooth in (False, True)
@@ -65,7 +63,7 @@ class Rehearsal(NamedTuple):
             dynamics, ending, critic, task, policy, policy, policy, np.zeros(reflexes, bool)
         )
 
-    def judged(self, trial: GaussianPolicy, result: float) -> "Rehearsal":
+    def judged(self, trial: GaussianPolicy, result: float) -> Rehearsal:
         """The newer policy is taken for the better, unless it falls short by more than luck."""
         state = self._replace(playing=np.False_, repeating=np.False_)
         if self.repeating:

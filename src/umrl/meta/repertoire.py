@@ -19,11 +19,11 @@ class Repertoire(NamedTuple):
     actions: Array  # [L, SAMPLES, A]
 
     @staticmethod
-    def blank(spec: EnvSpec, size: int, task_size: int) -> "Repertoire":
+    def blank(spec: EnvSpec, size: int, task_size: int) -> Repertoire:
         shapes = (task_size,), (), (SAMPLES, 2, spec.obs_size), (SAMPLES, spec.action_size)
         return Repertoire(*(np.zeros((size, *shape), np.float32) for shape in shapes))
 
-    def add(self, tasks: Array, episodes: Episodes, rng: np.random.Generator) -> "Repertoire":
+    def add(self, tasks: Array, episodes: Episodes, rng: np.random.Generator) -> Repertoire:
         rows = np.flatnonzero((episodes.lengths > 0) & ~episodes.unstable)
         lengths = episodes.lengths[rows]
         # At random within equal stretches: a fixed stride could fall in step with a gait.
@@ -38,7 +38,7 @@ class Repertoire(NamedTuple):
         merged = (np.concatenate([a, b], dtype=np.float32) for a, b in zip(new, self, strict=True))
         return Repertoire(*(x[: len(self.tasks)] for x in merged))
 
-    def filled(self) -> "Repertoire":
+    def filled(self) -> Repertoire:
         return Repertoire(*(x[: max(1, np.count_nonzero(self.lengths))] for x in self))
 
     def as_episodes(self) -> Episodes:

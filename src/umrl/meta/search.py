@@ -17,7 +17,7 @@ class Record(NamedTuple):
     scatter: Array  # [2]: the standard deviation of repeated tries, and the number of repeats
 
     @staticmethod
-    def blank(task_size: int) -> "Record":
+    def blank(task_size: int) -> Record:
         tasks, zeros = np.zeros((CAPACITY, task_size), np.float32), np.zeros(CAPACITY, np.float32)
         return Record(tasks, zeros, zeros, zeros[:2])
 
@@ -25,7 +25,7 @@ class Record(NamedTuple):
         distances = np.where(self.tries > 0, np.abs((self.tasks - task) / spread).max(1), np.inf)
         return int(distances.argmin()) if distances.min() < SAME else None
 
-    def add(self, task: Array, result: float, spread: Array) -> "Record":
+    def add(self, task: Array, result: float, spread: Array) -> Record:
         tasks, tries, means, scatter = (np.array(x, float) for x in self)
         if (row := self.find(task, spread)) is None:
             row = int(self.bounds(0).argmin())  # an empty row, or else the worst

@@ -30,7 +30,7 @@ class Tuning(NamedTuple):
     taken: Array  # episodes of this cycle
     batch: tuple[Episodes, Array]
 
-    def begin(self, to_beat: Array) -> "Tuning":
+    def begin(self, to_beat: Array) -> Tuning:
         """From the best policy, which has returned `to_beat`."""
         return self._replace(policy=self.best, to_beat=np.float32(to_beat), noisy=np.ones((), bool))
 

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
-from umrl.interfaces import Array, Episodes, State
+from umrl.interfaces import Array, Episodes
 from umrl.rl.products import rough_product
 from umrl.spec import EnvSpec
 
@@ -31,7 +31,7 @@ class Mlp(eqx.Module):
             x = (jnp.tanh if self.smooth else jax.nn.relu)(x + bias)
         return (x @ self.weights[-1] + self.biases[-1]).reshape(*leading, -1)
 
-    def roughly(self) -> "Mlp":
+    def roughly(self) -> Mlp:
         """For training: it may round between hidden layers, but never its inputs or outputs."""
         return replace(self, rough=True)
 
@@ -72,7 +72,7 @@ def descend(loss: Callable[..., Array], network: Mlp, batches: Any, rate: Any) -
     return jax.lax.scan(update, (network, adam.init(network)), batches)[0][0]
 
 
-def blend(average: State, weights: State, index: int, rounds: int) -> State:
+def blend[State](average: State, weights: State, index: int, rounds: int) -> State:
     """A running average over about `rounds` rounds, which soon forgets the first ones."""
     share = np.float32(max(1 / rounds, 3 / (index + 3)))
     return jax.tree.map(lambda old, new: old + share * (np.asarray(new) - old), average, weights)
@@ -87,7 +87,7 @@ class Normalizer(eqx.Module):
         return jnp.clip((obs - self.mean) / self.std, -10, 10)
 
     @staticmethod
-    def identity(size: int) -> "Normalizer":
+    def identity(size: int) -> Normalizer:
         return Normalizer(np.zeros(size, np.float32), np.ones(size, np.float32))
 
 
@@ -128,7 +128,7 @@ class Gaussian(NamedTuple):
         z = (x - self.mean) * jnp.exp(-self.log_std)
         return (-0.5 * z**2 - self.log_std - 0.5 * np.log(2 * np.pi)).sum(-1)
 
-    def kl_to(self, other: "Gaussian") -> Array:
+    def kl_to(self, other: Gaussian) -> Array:
         widening = other.log_std - self.log_std
         shift = (self.mean - other.mean) * jnp.exp(-other.log_std)
         return (widening + 0.5 * (jnp.exp(-2 * widening) + shift**2 - 1)).sum(-1)

@@ -51,7 +51,7 @@ class Practised(NamedTuple):
     def noise(self) -> float:
         return float(np.exp(self.ppo.policy.log_std[0]))
 
-    def with_noise(self, noise: float) -> "Practised":
+    def with_noise(self, noise: float) -> Practised:
         policy = self.ppo.policy
         log_std = np.full(policy.log_std.shape, np.log(noise), np.float32)
         return self._replace(ppo=self.ppo._replace(policy=GaussianPolicy(policy.mean, log_std)))

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from umrl.interfaces import Array, Episodes, Metrics, State
+from umrl.interfaces import Array, Episodes, Metrics
 from umrl.spec import EnvSpec
 
 DRAWN_AHEAD = 25  # batches; drawn one by one, they would keep every core but one waiting
@@ -29,14 +29,14 @@ class Replay(NamedTuple):
     def next_rows(self, count: int) -> Array:
         return (self.added + jnp.arange(count)) % len(self.notes)
 
-    def add(self, episodes: Episodes, notes: Array) -> "Replay":
+    def add(self, episodes: Episodes, notes: Array) -> Replay:
         rows = self.next_rows(len(notes))
         extras = {name: episodes.extras[name] for name in self.episodes.extras}
         old, new = (self.episodes, self.notes), (episodes._replace(extras=extras), notes)
         stored = jax.tree.map(lambda ring, x: jnp.asarray(ring).at[rows].set(x), old, new)
         return Replay(stored[0], stored[1], self.added + len(notes))
 
-    def train(
+    def train[State](
         self,
         step: Callable[[State, Array, Array, Array], tuple[State, Metrics]],
         state: State,

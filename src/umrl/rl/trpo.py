@@ -1,7 +1,7 @@
 """The trust-region step of Schulman et al. (2015), for any map from parameters to Gaussians."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -11,7 +11,6 @@ from umrl.interfaces import Array, Metrics
 from umrl.rl.networks import Gaussian, GaussianPolicy
 from umrl.rl.policy_gradient import Samples, objective
 
-Params = TypeVar("Params")
 CG_ITERATIONS = 10
 BACKTRACKS = 15
 SHRINK = 0.8
@@ -25,7 +24,7 @@ def surrogate(new: Gaussian, old: Gaussian, samples: Samples) -> tuple[Array, Ar
     return samples.mean(gain), samples.mean(old.kl_to(new))
 
 
-def fisher_product(
+def fisher_product[Params](
     distribution: Callable[[Params], Gaussian], params: Params, valid: Array
 ) -> Callable[[Params], Params]:
     """Multiplies by the Hessian of the mean KL, in its exact Gauss-Newton form J'FJ.
@@ -63,7 +62,7 @@ def conjugate_gradient(product: Callable[[Array], Array], target: Array) -> tupl
     return solution, solution @ (target - residual)
 
 
-def trust_region_step(
+def trust_region_step[Params](
     params: Params,
     gradient: Params,
     curvature: Callable[[Params], Params],

@@ -7,7 +7,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import numpy as np
@@ -16,7 +16,6 @@ from safetensors.numpy import save
 
 from umrl.errors import UmrlError, describe
 
-Tree = TypeVar("Tree")
 FORMAT = 2
 # Parts of infer's arrays that format 1 lacks. They are read as they are before any training.
 SINCE_FORMAT_2 = re.compile(
@@ -106,7 +105,7 @@ def checksum(tree: Any) -> int:
     return zlib.crc32(b"".join(np.asarray(leaf).tobytes() for leaf in jax.tree.leaves(tree)))
 
 
-def read_tree(path: Path, like: Tree) -> Tree:
+def read_tree[Tree](path: Path, like: Tree) -> Tree:
     """The saved arrays, in the structure of `like`. The file may hold others too."""
     leaves = []
     with reading(path), safe_open(path, "numpy") as file:

@@ -65,7 +65,7 @@ class Stage:
         files.write_bytes(self.metrics, "".join(json.dumps(r) + "\n" for r in history).encode())
         files.write_tree(self.checkpoint, tree, {"rounds": len(history), "finished": finished})
 
-    def copy_from(self, other: "Stage") -> None:
+    def copy_from(self, other: Stage) -> None:
         for source in (other.metrics, other.checkpoint):
             with files.reading(source):
                 data = source.read_bytes()

@@ -15,7 +15,7 @@ StepFunction = Callable[[Any, Any, Any], Any]
 MAX_REWARD = 1e30  # sums of rewards must fit in float32
 
 
-class Observation(np.ndarray):
+class Observation(np.ndarray):  # type: ignore[misc]
     """An array that also takes an observation's name as an index."""
 
     names: tuple[str, ...] = ()
