@@ -14,7 +14,7 @@ import jax
 import numpy as np
 
 RESULTS = Path(__file__).parent / "results"
-REPEATS = 5
+REPEATS = 11
 # A process starts with its parent's peak memory, so a small one goes between.
 METER = """import resource, subprocess, sys
 subprocess.check_call(sys.argv[1:])

@@ -53,7 +53,7 @@ class Diayn:
         Without the prior's term no reward is positive, and ending an episode would pay.
         """
         # Separate passes, so that the compiler drops the one that only shaping reads.
-        judge = self.tasks(model, scales).log_probs
+        judge = self.tasks(model.roughly(), scales).log_probs
         blurred = clear = judge(batch.next_obs)
         if self.settings.blur:
             noise = self._blur(scales) * jax.random.normal(key, batch.next_obs.shape)
