@@ -55,14 +55,15 @@ class Term(NamedTuple):
 
 
 def first_guesses(
-    shape: str, signals: list[int], steps: np.ndarray, residual: np.ndarray
+    shape: str, signals: list[int], steps: np.ndarray, highest: np.ndarray
 ) -> Iterator[Term]:
+    """`highest` marks the steps that paid most beyond what is explained."""
     values = steps[:, signals]
     term = Term(shape, signals, values.mean(0), values.std(0).mean(), np.zeros(0))
     if shape == "slope":
         yield term
         return
-    best = term.scaled(steps)[:, residual >= np.quantile(residual, 0.97)].mean(1)
+    best = term.scaled(steps)[:, highest].mean(1)
     if shape in HAVE_A_RADIUS:
         yield term._replace(peak=np.append(best, -0.5))
     else:
