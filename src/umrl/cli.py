@@ -18,7 +18,7 @@ from umrl.given import merge, validate
 from umrl.settings import EvaluationSettings
 from umrl.tables import check_table, evaluation_table
 
-Output = tuple[dict[str, Any], str]  # for scripts, and for people
+type Output = tuple[dict[str, Any], str]  # for scripts, and for people
 
 
 def run(env: str, out: str | None, **given: Any) -> Output:

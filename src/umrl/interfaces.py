@@ -10,8 +10,8 @@ import numpy as np
 
 from umrl.spec import EnvSpec
 
-Array = Any  # NumPy on the host, JAX inside compiled code
-Metrics = dict[str, Any]
+type Array = Any  # NumPy on the host, JAX inside compiled code
+type Metrics = dict[str, Any]
 
 
 class Episodes(NamedTuple):

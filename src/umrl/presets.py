@@ -10,7 +10,7 @@ from umrl.usercode import names_code
 
 # Environment steps by method and environment. "other" is any environment that is not listed.
 # These are all that slow and infer take from an environment's name.
-Budgets = dict[str, dict[str, int]]
+type Budgets = dict[str, dict[str, int]]
 DADS = ("dads", "off-dads", "sumr")
 DADS_BUDGET = {"point": 300_000, "cheetah": 1_500_000, "ant": 3_500_000, "other": 600_000}
 STANDARD_BUDGETS: Budgets = {

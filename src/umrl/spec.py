@@ -14,7 +14,7 @@ import numpy as np
 
 from umrl.errors import UmrlError
 
-Array = Any  # NumPy on the host, JAX inside compiled code
+type Array = Any  # NumPy on the host, JAX inside compiled code
 MAX_VALUES = 250_000_000  # in one batch of episodes or one replay buffer: 1 GB
 MAX_OBSERVATIONS = 1000
 MAX_ACTIONS = 100

@@ -8,7 +8,7 @@ from typing import Any
 
 from umrl.errors import UmrlError, describe
 
-Code = str | Path | Sequence[str | Path]
+type Code = str | Path | Sequence[str | Path]
 
 
 def names_code(reference: str) -> bool:

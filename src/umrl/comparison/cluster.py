@@ -20,7 +20,7 @@ with needs_extra("ray"):
 
 RETRIES = 3  # after the loss of a node or a process; a job that raises would only raise again
 CONNECT_SECONDS = 5
-Files = dict[str, bytes]
+type Files = dict[str, bytes]
 
 
 def pack(root: Path, folder: str) -> Files:

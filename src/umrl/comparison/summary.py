@@ -8,7 +8,7 @@ import numpy as np
 
 from umrl.experiments.statistics import mean_interval
 
-Row = dict[str, Any]
+type Row = dict[str, Any]
 LAST_ROUNDS = 10  # over which coverage is averaged
 MEASURES = ("taken", "distance", "success", "length")
 

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from umrl.envs.rollout import Env
 
 BODIES = ("cheetah", "ant")
-EnvSource = str | Callable[..., Any]
+type EnvSource = str | Callable[..., Any]
 MJCF, GYMNASIUM = "MJCF files", "Gymnasium environments"
 # The kinds of environment that read each setting. All read the horizon.
 READERS = {

@@ -16,7 +16,7 @@ from umrl.usercode import names_code
 
 WIDTH, HEIGHT = 480, 368
 GRAPHICS = "install EGL (libegl1 and libgl1-mesa-dri on Debian), or OSMesa with MUJOCO_GL=osmesa"
-Show = Callable[[Callable[[], np.ndarray]], None]  # for each step; it need not draw them all
+type Show = Callable[[Callable[[], np.ndarray]], None]  # for each step; it need not draw them all
 
 
 def filmed(source: EnvSource, sim: SimSettings, show: Show) -> tuple[Env, Callable[[Any], None]]:

@@ -15,7 +15,7 @@ from umrl.errors import UmrlError, describe
 from umrl.settings import SimSettings
 from umrl.usercode import load_function, names_code
 
-Factory = Callable[[], Any]
+type Factory = Callable[[], Any]
 TERMINATED, TRUNCATED, REWARD = -3, -2, -1  # the columns of a step, after its observation
 
 

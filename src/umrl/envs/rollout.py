@@ -55,7 +55,7 @@ class CompiledEnv(Protocol):
         """The same a step later, and which of them blew up."""
 
 
-Env = HostEnv | CompiledEnv
+type Env = HostEnv | CompiledEnv
 
 
 def rollout(

@@ -13,7 +13,7 @@ from umrl.errors import UmrlError
 from umrl.interfaces import Actor, Array, Episodes, Learner, Modelling, Studying
 
 # Episodes [K, E] in; the same cut at their endings, and their rewards [K, E, T], out.
-Labeller = Callable[[Episodes], tuple[Episodes, Array]]
+type Labeller = Callable[[Episodes], tuple[Episodes, Array]]
 
 
 class Adaptation:

@@ -24,7 +24,7 @@ from umrl.tasks.labels import label_each
 from umrl.tasks.user import UserTask
 
 TUNING_TASKS = 8
-Curves = dict[int, Curve]  # the curve behind each mark
+type Curves = dict[int, Curve]  # the curve behind each mark
 
 
 class Tuned(NamedTuple):

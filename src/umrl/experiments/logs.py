@@ -9,7 +9,7 @@ from umrl.errors import UmrlError, needs_extra
 from umrl.experiments.stages import Report
 from umrl.interfaces import Metrics
 
-Callback = Callable[[str, Metrics], Any]
+type Callback = Callable[[str, Metrics], Any]
 
 
 @contextmanager

@@ -17,7 +17,7 @@ from umrl.seeding import stream
 
 SAVE_EVERY_SECONDS = 10.0
 MILESTONES = 4
-Report = Callable[[str, Metrics, int], None]  # the stage, its last round, and its steps so far
+type Report = Callable[[str, Metrics, int], None]  # the stage, its last round, and its steps so far
 FIGURES = {
     "accuracy": "accuracy {accuracy:.0%}",
     "random_cells": "cells {cells} (random {random_cells})",

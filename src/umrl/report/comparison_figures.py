@@ -11,7 +11,7 @@ from matplotlib.ticker import NullLocator
 
 from umrl.report.drawing import draw_paths, draw_tasks, legend, make_panels, plain
 
-Rows = list[dict[str, Any]]
+type Rows = list[dict[str, Any]]
 SMOOTHING = 30  # points in a curve of coverage
 
 

@@ -20,7 +20,7 @@ from umrl.report.drawing import (
 )
 
 METHOD_STYLES = ((OURS, "-"), (TEST, "-"), ("#24292f", ":"), (GREY, "--"), ("#2da44e", "-"))
-Rows = list[dict[str, Any]]
+type Rows = list[dict[str, Any]]
 
 
 def adaptation(evaluation: dict[str, Any]) -> str:

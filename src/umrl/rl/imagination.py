@@ -16,7 +16,7 @@ from umrl.rl.networks import GaussianPolicy, Mlp
 STEPS = 4
 TRACE_DECAY = 0.95
 STAGES = 10  # of a climb, each of which ends in a test
-Learning = tuple[Mlp, optax.OptState]
+type Learning = tuple[Mlp, optax.OptState]
 
 
 class World(NamedTuple):

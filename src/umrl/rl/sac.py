@@ -13,7 +13,7 @@ from umrl.rl.networks import Gaussian, Mlp, make_mlp
 from umrl.rl.replay import Transitions
 from umrl.settings import SacSettings
 
-Critics = tuple[Mlp, Mlp]
+type Critics = tuple[Mlp, Mlp]
 
 
 class SacState(NamedTuple):

@@ -11,7 +11,7 @@ from umrl.interfaces import Array, Episodes
 from umrl.spec import EnvSpec
 from umrl.tasks.labels import cut
 
-StepFunction = Callable[[Any, Any, Any], Any]
+type StepFunction = Callable[[Any, Any, Any], Any]
 MAX_REWARD = 1e30  # sums of rewards must fit in float32
 
 
