@@ -1,10 +1,11 @@
+import gymnasium
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from umrl.meta.gaps import likely_gaps
-from umrl.meta.reward_model import fit_rewards
+from umrl.meta.reward_model import describe_steps, fit_rewards
 from umrl.meta.search import Record
 
 
@@ -44,6 +45,21 @@ def test_a_goal_is_found_among_other_signals_and_an_action_cost(shape):
     np.testing.assert_allclose(wish.target, goal, atol=0.3 if shape == "within 1" else 0.1)
     assert not wish.slope.any()
     assert model.explained > 0.9
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_cost_that_no_shape_matches_is_still_mostly_explained(seed):
+    """Peaks drift far away here, where rounding can make a flat column seem to fit."""
+    env, rng, rows = gymnasium.make("Pendulum-v1"), np.random.default_rng(seed), []
+    for gains in rng.normal(0, 2, (3, 1, 3)):
+        obs, _ = env.reset(seed=int(rng.integers(1000)))
+        for _ in range(200):
+            action = (gains @ obs).clip(-2, 2)
+            next_obs, reward, *_ = env.step(action)
+            rows.append(([obs, next_obs], action, reward))
+            obs = next_obs
+    pairs, actions, rewards = map(np.array, zip(*rows, strict=True))
+    assert fit(describe_steps(pairs, actions), rewards, [0, 1])[0].explained > 0.95
 
 
 @pytest.mark.parametrize("seed", range(3))

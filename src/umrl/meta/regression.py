@@ -35,7 +35,7 @@ class Regression:
         if self._error(terms) < 2 * EXACT or all(len(term.signals) == 1 for term in terms):
             return terms
         # One term in several signals can pass for a sum of terms, and then hides them.
-        return min(terms, self._grow(1), key=lambda x: self._cost(x, self._error(x)))
+        return min(terms, self._grow(1), key=self._cost)
 
     def _known(self, terms: list[Term]) -> np.ndarray:
         return _basis(design(terms, self.steps))
@@ -43,13 +43,13 @@ class Regression:
     def _error(self, terms: list[Term]) -> float:
         return EXACT + (_without(self._known(terms), self.rewards) ** 2).mean()
 
-    def _cost(self, terms: list[Term], error: float) -> float:
+    def _cost(self, terms: list[Term]) -> float:
         """Neighbouring steps are alike, so a parameter costs more than independence would ask."""
         size = sum(
             term.size - (term.signals == self.place and term.shape != "slope") * len(self.place)
             for term in terms
         )
-        return np.log(error) + 8 * size / len(self.steps) ** 0.8
+        return np.log(self._error(terms)) + 8 * size / len(self.steps) ** 0.8
 
     def _grow(self, signals: int) -> list[Term]:
         terms: list[Term] = []
@@ -59,8 +59,7 @@ class Regression:
                 break
             more = [*terms, term]
             for i in [*range(len(more))] * 3 * bool(terms):
-                known = self._known(more[:i] + more[i + 1 :])
-                more[i] = self._settle(more[i], known, _without(known, self.rewards))[0]
+                more[i] = self._settle(more[i], self._known(more[:i] + more[i + 1 :]))
             # The best of many signals fits something by chance, so a term must do clearly better.
             chance = 4 * (np.log(self.steps.shape[1]) + term.size) / len(self.steps)
             if np.log(error / self._error(more)) < chance + 0.5 * bool(terms):
@@ -80,16 +79,12 @@ class Regression:
 
         def fitted(shapes: list[str], groups: list[list[int]]) -> list[tuple[float, Term]]:
             settled = [
-                self._settle(guess, known, residual)
+                self._settle(guess, known)
                 for group in groups
                 for shape in shapes
                 for guess in first_guesses(shape, group, self.steps, highest)
             ]
-            costed = [
-                (self._cost([*terms, term], error or self._error([*terms, term])), term)
-                for term, error in settled
-            ]
-            return sorted(costed, key=itemgetter(0))
+            return sorted(((self._cost([*terms, t]), t) for t in settled), key=itemgetter(0))
 
         shortlist = _shortlist(known, self.steps[:, :-1], residual)
         groups = [list(group) for n in range(signals) for group in combinations(shortlist, n + 1)]
@@ -115,26 +110,21 @@ class Regression:
             return min([(cost - DECISIVE, best), *rivals], key=itemgetter(0))[1]
         return best
 
-    def _settle(
-        self, term: Term, known: np.ndarray, residual: np.ndarray
-    ) -> tuple[Term, float | None]:
-        """Move its peak to fit, and give the error that is left if it has one to move.
-
-        Linear weights are solved for at each try (variable projection).
-        """
+    def _settle(self, term: Term, known: np.ndarray) -> Term:
+        """Move its peak to fit. Linear weights are solved for at each try (variable projection)."""
         if term.shape == "slope" or len(self.steps) <= len(term.peak):
-            return term, None
-        scaled = term.scaled(self.steps)
+            return term
+        scaled, residual = term.scaled(self.steps), _without(known, self.rewards)
 
         def errors(peak: np.ndarray) -> np.ndarray:
             column = _without(known, term.shaped(scaled, peak)[0])
-            return residual - column * (column.dot(residual) / (column.dot(column) + 1e-12))
+            return residual - column * (column @ residual) / (column @ column + 1e-12)
 
         tries = 15 * (len(term.peak) + 1)
-        peak, _, last, *_ = scipy.optimize.leastsq(
+        peak = scipy.optimize.leastsq(
             errors, term.peak, ftol=1e-3, maxfev=tries, factor=1, full_output=True
-        )
-        return term._replace(peak=peak), EXACT + last["fvec"] @ last["fvec"] / len(residual)
+        )[0]
+        return term._replace(peak=peak)
 
 
 def _basis(columns: np.ndarray) -> np.ndarray:
