@@ -7,6 +7,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.extend.core import jaxpr_as_fun
 
 from umrl.errors import UmrlError, describe, needs_extra
 from umrl.experiments.policy import Policy, Result, load_result
@@ -34,17 +35,24 @@ def export(
     spec, (learner, state) = policy.spec, jax.device_put((policy.learner, policy.state))
 
     def act(obs: Array) -> Array:
-        choices = learner.act(state, obs, jnp.zeros((len(obs), spec.action_size)), None)
-        return spec.native(choices if spec.first_action is not None else spec.to_action(choices))
+        # What the observation does not decide becomes a constant: jax2onnx mistranslates indexing.
+        with jax.ensure_compile_time_eval():
+            choices = learner.act(state, obs[None], jnp.zeros((1, spec.action_size)), None)
+        return spec.native(choices if spec.first_action is not None else spec.to_action(choices))[0]
 
+    obs, options = _likely_observations(policy), onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
     try:
+        traced = jaxpr_as_fun(jax.make_jaxpr(act)(np.zeros(spec.obs_size, np.float32)))
         names = {"input_names": ["observation"], "output_names": ["action"]}
         model = to_onnx(
-            jax.vmap(lambda obs: act(obs[None])[0]),
+            jax.vmap(lambda obs: traced(obs)[0]),
             [("batch", spec.obs_size)],
             opset=OPSET,
             **names,
         )
+        session = onnxruntime.InferenceSession(model.SerializeToString(), options)
+        (exported,) = session.run(None, {"observation": obs})
     except Exception as error:
         raise UmrlError(
             f"this policy cannot be converted to ONNX ({describe(error)}); keep its act to common "
@@ -60,10 +68,6 @@ def export(
     }
     for key, value in description.items():
         model.metadata_props.add(key=key, value=json.dumps(value))
-    data, obs = model.SerializeToString(), _likely_observations(policy)
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1
-    (exported,) = onnxruntime.InferenceSession(data, options).run(None, {"observation": obs})
     errors = np.abs(exported - policy(obs)).reshape(CHECKS, -1)
     wrong = (errors > TOLERANCE * np.subtract(spec.action_high, spec.action_low).max()).mean()
     if wrong > 0.01 * description["discrete"]:  # rounding may decide a near tie either way
@@ -71,7 +75,7 @@ def export(
             f"the ONNX file's actions are up to {errors.max():.2g} from the policy's, so it was "
             "not written; upgrade jax2onnx and onnxruntime"
         )
-    write_bytes(out, data)
+    write_bytes(out, model.SerializeToString())
     return description | {"out": str(out), "largest_error": float(errors.max())}
 
 
