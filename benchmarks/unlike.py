@@ -21,7 +21,7 @@ from umrl.experiments.statistics import mean_interval
 BODIES = {
     "pendulum": ("Pendulum-v1", 32, 32),
     "mountain-car": ("MountainCarContinuous-v0", 32, 4),
-    "reacher": ("Reacher-v5", 16, 16),
+    "reacher": ("Reacher-v5", 48, 48),
     "swimmer": ("Swimmer-v5", 8, 6),
     "maze": ("gymnasium_robotics:PointMaze_UMaze-v3", 96, 8),
     "hopper": ("Hopper-v5", 8, 8),
