@@ -8,9 +8,9 @@ from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 
+from umrl.spec import Array as Array
 from umrl.spec import EnvSpec
 
-type Array = Any  # NumPy on the host, JAX inside compiled code
 type Metrics = dict[str, Any]
 
 

@@ -10,8 +10,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import NullLocator
 
 from umrl.report.drawing import draw_paths, draw_tasks, legend, make_panels, plain
+from umrl.report.figures import Rows
 
-type Rows = list[dict[str, Any]]
 SMOOTHING = 30  # points in a curve of coverage
 
 
