@@ -78,6 +78,22 @@ def test_a_learner_that_never_follows_its_model_still_searches(default_learner, 
     assert default_learner.adapt(reach, episodes=5).policy_return > -4
 
 
+@pytest.mark.parametrize(
+    "ended, result, rank", [(True, 100, 1 / 4), (False, 100, 0), (True, 600, 0)]
+)
+def test_after_falls_it_tries_an_ordinary_task_and_not_the_luckiest(
+    default_learner, ended, result, rank
+):
+    core, rng = default_learner.core, np.random.default_rng(0)
+    state, known = core.start(rng), core.repertoire.filled().tasks
+    state.guess.returns[: len(known)] = np.linspace(1000, 0, len(known))
+    state.memory.ended[-1] = ended
+    state.record.tasks[:2], state.record.tries[:2] = known[-2:], 2
+    record = state.record._replace(means=np.full_like(state.record.means, result))
+    plan = core._decide(state._replace(record=record, episodes=np.int32(4)), None, rng).plan
+    assert (plan == known[int(rank * len(known))]).all()
+
+
 def test_a_constant_reward_is_said_to_give_no_signal(default_learner):
     with pytest.warns(UmrlWarning, match="no signal"):
         result = default_learner.adapt(lambda *step: 0.1, episodes=3)

@@ -198,6 +198,8 @@ class InferLearner(eqx.Module):
         state = state._replace(task=best, plan=self._steady(best), tuning=tuning)
         if state.episodes >= self.settings.search_episodes:
             return state._replace(tuning=tuning.begin(to_beat))
+        if (safe := self._safe_task(state, to_beat)) is not None:
+            return state._replace(plan=self._steady(safe))
         # What has held off a rehearsal on the strength of one episode must show that again.
         if leads and not rehearsal.repeated and rehearsal.failures:
             rehearsal = rehearsal._replace(playing=np.True_, repeating=np.True_)
@@ -261,6 +263,20 @@ class InferLearner(eqx.Module):
         untried = next((i for i in ranking if record.find(known[i], spread) is None), ranking[0])
         lead = forecast[untried] - record.bounds(0).max()
         return known[untried], bool(lead > PROMISE * (forecast.max() - np.median(forecast)))
+
+    def _safe_task(self, state: Belief, to_beat: float) -> Array | None:
+        """A good but ordinary task, if endings have left all trials short of an average one.
+
+        The tasks that rank highest are those that were lucky not to end in their one episode.
+        """
+        known, record = self.repertoire.filled().tasks, state.record
+        forecast = state.guess.returns[: len(known)]
+        if record.tries.sum() < 2 or not state.memory.ended.any():
+            return None
+        if np.median(forecast) - to_beat <= PROMISE * np.ptp(forecast):
+            return None
+        ordinary = known[np.argsort(-forecast, kind="stable")[len(known) // 4 :]]
+        return next((x for x in ordinary if record.find(x, self._spread) is None), None)
 
     def _best_spot(self, state: Belief) -> Array | None:
         """The task of staying where the best step was, if that has not been tried."""
