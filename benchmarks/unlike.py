@@ -23,7 +23,7 @@ BODIES = {
     "mountain-car": ("MountainCarContinuous-v0", 32, 4),
     "reacher": ("Reacher-v5", 48, 48),
     "swimmer": ("Swimmer-v5", 8, 6),
-    "maze": ("gymnasium_robotics:PointMaze_UMaze-v3", 96, 8),
+    "maze": ("gymnasium_robotics:PointMaze_UMaze-v3", 96, 32),
     "hopper": ("Hopper-v5", 8, 8),
     "cart-pole": ("CartPole-v1", 8, 8),
     "double-pendulum": ("InvertedDoublePendulum-v5", 8, 8),
