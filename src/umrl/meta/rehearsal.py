@@ -5,6 +5,7 @@ One real episode then judges the policy, and its steps mend the models.
 
 from typing import NamedTuple
 
+import jax
 import numpy as np
 
 from umrl.interfaces import Array
@@ -90,12 +91,7 @@ def rehearse(
     memory, repertoire, landmarks = seen
     pairs = repertoire.pairs.reshape(-1, 2, spec.obs_size)
     actions = repertoire.actions.reshape(-1, spec.action_size)
-    # Half of each batch comes from training, so that a few new episodes do not erase the rest.
-    shape = len(DYNAMICS_RATES), BATCH // 2
-    new, old = (rng.integers(len(x), size=shape) for x in (memory.pairs, pairs))
-    batches = np.concatenate([memory.pairs[new], pairs[old]], 1)
-    choices = spec.to_choice(np.concatenate([memory.actions[new], actions[old]], 1))
-    dynamics = fit_dynamics(state.dynamics, None, batches, choices, DYNAMICS_RATES)[0]
+    dynamics = _mend(state.dynamics, memory, pairs, actions, spec, rng)
 
     endings, ending = np.concatenate([landmarks.endings, memory.pairs[memory.ended]]), None
     pools = [memory.pairs[-RECENT:, 0], pairs[:, 0], landmarks.starts, endings[:, 0]]
@@ -125,6 +121,8 @@ def rehearse(
     openings = _mix([landmarks.starts], 1, rng)[0] if len(landmarks.starts) else starts[0]
     rate, seed = np.float32(RATE / (1 + state.failures)), np.int32(rng.integers(2**31))
     networks = state.policy, state.critic
+    # Queued behind the unfinished fits above, a climb on 400 observations takes 1.5 GB more.
+    jax.block_until_ready(scene)
     policy, critic, spread = imagine(scene, *networks, starts, openings, rate, seed, spec)
     return state._replace(
         dynamics=dynamics,
@@ -134,6 +132,24 @@ def rehearse(
         luck=np.float32(LUCK * unit * spread),
         playing=np.True_,
     )
+
+
+def _mend(
+    dynamics: Dynamics,
+    memory: Memory,
+    pairs: Array,
+    actions: Array,
+    spec: EnvSpec,
+    rng: np.random.Generator,
+) -> Dynamics:
+    """Half of each batch comes from training, so that a few new episodes do not erase the rest."""
+    shape = len(DYNAMICS_RATES), BATCH // 2
+    new, old = (rng.integers(len(x), size=shape) for x in (memory.pairs, pairs))
+    rows = np.concatenate([new, len(memory.pairs) + old], 1)
+    pairs, actions = (
+        np.concatenate(x)[rows] for x in ((memory.pairs, pairs), (memory.actions, actions))
+    )
+    return fit_dynamics(dynamics, None, pairs, spec.to_choice(actions), DYNAMICS_RATES)[0]
 
 
 def _mix(pools: list[Array], batches: int, rng: np.random.Generator) -> np.ndarray:
