@@ -28,14 +28,32 @@ REWARD = "def reward(obs, action, next_obs):\n    return -abs(next_obs[0] - 0.3)
 FIRST_ACTION = "import umrl; x = umrl.load({!r}); x.agent().act([0.0] * x.spec.obs_size)"
 
 
+def with_compilation(work):
+    """Its seconds, and those of them that JAX spent on tracing, lowering and compiling."""
+    spans = []
+
+    def listen(event, start, end, **_):
+        if event.startswith("/jax/core/compile/"):
+            spans.append((start, end))
+
+    jax.clear_caches()
+    jax.monitoring.register_event_time_span_listener(listen)
+    taken = seconds(work)
+    jax.monitoring.unregister_event_time_span_listener(listen)
+    compiling = reached = 0
+    for start, end in sorted(spans):  # traces nest
+        compiling += max(0, end - max(start, reached))
+        reached = max(reached, end)
+    return taken, compiling
+
+
 def both_ways(function, command, target, outputs=None, **given):
-    """Python's second call has nothing left to compile. Each call writes to one of `outputs`."""
-    each = [given | {"out": outputs(k)} if outputs else given for k in range(3)]
+    """Python's time is given without compilation. Each call writes to one of `outputs`."""
+    each = [given | {"out": outputs(k)} if outputs else given for k in range(2)]
     flags = [f"--{name.replace('_', '-')}={value}" for name, value in each[0].items()]
     _, taken, memory = umrl_command(command, target, *flags)
-    jax.clear_caches()
-    first, second = (seconds(partial(function, target, **x)) for x in each[1:])
-    times = {"command": taken, "python": second, "compile": first - second}
+    in_all, compiling = with_compilation(partial(function, target, **each[1]))
+    times = {"command": taken, "python": in_all - compiling, "compile": compiling}
     return {name: round(value, 2) for name, value in times.items()} | {"peak_mb": memory}
 
 
@@ -43,11 +61,8 @@ def training(env, scale, out, discover):
     given = {"discover": discover, "meta": METHODS[discover]}
     given |= dict.fromkeys(["discovery_steps", "meta_steps"], STEPS * scale)
     figures = both_ways(quietly_train, "train", env, lambda k: out / f"{discover}-{k}", **given)
-    folder = umrl.load(out / f"{discover}-2").run.folder
-    for stage, name in ((folder.discovery, discover), (folder.meta, given["meta"])):
-        steps, taken = (sum(row[x] for row in stage.history()) for x in ("env_steps", "seconds"))
-        figures[f"{name} steps_per_second"] = round(steps / taken)
-    return figures
+    summary = umrl.load(out / f"{discover}-1").summary()
+    return figures | {"steps": summary["discovery_steps"] + summary["meta_steps"]}
 
 
 def quietly_train(env, **given):
