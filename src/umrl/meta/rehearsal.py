@@ -5,7 +5,6 @@ One real episode then judges the policy, and its steps mend the models.
 
 from typing import NamedTuple
 
-import jax
 import numpy as np
 
 from umrl.interfaces import Array
@@ -121,8 +120,6 @@ def rehearse(
     openings = _mix([landmarks.starts], 1, rng)[0] if len(landmarks.starts) else starts[0]
     rate, seed = np.float32(RATE / (1 + state.failures)), np.int32(rng.integers(2**31))
     networks = state.policy, state.critic
-    # Queued behind the unfinished fits above, a climb on 400 observations takes 1.5 GB more.
-    jax.block_until_ready(scene)
     policy, critic, spread = imagine(scene, *networks, starts, openings, rate, seed, spec)
     return state._replace(
         dynamics=dynamics,
