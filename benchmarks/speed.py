@@ -6,6 +6,7 @@ python benchmarks/speed.py peers rollouts training start-up features back-ends -
 import argparse
 import itertools
 import tempfile
+from importlib.util import find_spec
 from pathlib import Path
 
 import speed_features
@@ -47,6 +48,8 @@ if __name__ == "__main__":
     arguments = parser.parse_args()
     if "peers" in arguments.parts and not any(getattr(arguments, x) for x in speed_peers.WORK):
         parser.error("peers needs the Python of at least one peer")
+    if "features" in arguments.parts and not find_spec("onnxruntime"):
+        parser.error("features times export, which needs the extra umrl[onnx]")
     for part in arguments.parts:
         with tempfile.TemporaryDirectory() as folder:
             PARTS[part](arguments, Path(folder))
