@@ -19,7 +19,7 @@ from umrl.experiments.statistics import mean_interval
 
 # An id, the repeats of its own reward, and how many of those SAC gets.
 BODIES = {
-    "pendulum": ("Pendulum-v1", 32, 32),
+    "pendulum": ("Pendulum-v1", 96, 96),
     "mountain-car": ("MountainCarContinuous-v0", 32, 4),
     "reacher": ("Reacher-v5", 48, 48),
     "swimmer": ("Swimmer-v5", 8, 6),
