@@ -183,3 +183,10 @@ def test_the_cache_yields_to_the_users_own_and_to_a_folder_that_cannot_be_made(
     before = given | {"XDG_CACHE_HOME": str(tmp_path)}
     monkeypatch.setattr(os, "environ", dict(before))
     assert cache_variables() == {}
+
+
+@pytest.mark.filterwarnings("default")
+def test_gymnasiums_warnings_come_without_colour_codes(capsys):
+    _, _, err = call(capsys, "check", "CartPole-v0")
+    assert "umrl: warning: WARN: The environment CartPole-v0 is out of date" in err
+    assert "\x1b" not in err

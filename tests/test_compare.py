@@ -112,6 +112,17 @@ def test_finished_work_is_skipped_and_unlike_work_is_refused(compared, tmp_path)
     assert "never" in umrl.write_report(folder / "out").read_text()
 
 
+def test_a_saved_comparison_opens_with_nothing_left_to_do(tmp_path):
+    folder = shutil.copytree(Path(__file__).parent / "data/format-2-compare", tmp_path / "copy")
+    (file,) = folder.glob("out/tests/*/summary.json")
+    saved = json.loads(file.read_text())["tables"]
+    assert "random+maml" in umrl.write_report(folder / "out").read_text()
+    jobs = {path: path.stat().st_mtime_ns for path in folder.rglob("job.json")}
+    tables = again(folder)["tables"]
+    assert jobs == {path: path.stat().st_mtime_ns for path in folder.rglob("job.json")}
+    assert (tables["seeds"], tables["costs"]) == (saved["seeds"], saved["costs"])
+
+
 def test_other_physics_is_refused(tmp_path):
     given = {"methods": ["zero"], "seeds": 1, "preset": "smoke", "sim.horizon": 3}
     umrl.compare("ant", out=tmp_path, progress=False, **given)

@@ -106,7 +106,10 @@ def export(path: str, out: str, code: list[str]) -> Output:
 
 
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
-    print(f"umrl: warning: {message}", file=sys.stderr)
+    from rich.text import Text
+
+    # Gymnasium colours its warnings, even for a log file.
+    print(f"umrl: warning: {Text.from_ansi(str(message)).plain}", file=sys.stderr)
 
 
 def main(argv: list[str] | None = None) -> int:
