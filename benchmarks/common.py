@@ -15,6 +15,9 @@ import numpy as np
 
 RESULTS = Path(__file__).parent / "results"
 REPEATS = 11
+# pip installs libraries with their bytecode. Without it, every new process would compile JAX's
+# source again, for 3 s.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 # A process starts with its parent's peak memory, so a small one goes between.
 METER = """import resource, subprocess, sys
 subprocess.check_call(sys.argv[1:])
