@@ -1,6 +1,7 @@
 """Finds the few terms that best explain a sample of rewards, by greedy least squares."""
 
 from dataclasses import dataclass
+from functools import cache
 from itertools import combinations
 from operator import itemgetter
 
@@ -77,14 +78,15 @@ class Regression:
         residual = _without(known, self.rewards)
         highest = residual >= np.quantile(residual, 0.97)
 
+        @cache
+        def tries(shape: str, *group: int) -> list[tuple[float, Term]]:
+            guesses = first_guesses(shape, list(group), self.steps, highest)
+            settled = (self._settle(guess, known) for guess in guesses)
+            return [(self._cost([*terms, term]), term) for term in settled]
+
         def fitted(shapes: list[str], groups: list[list[int]]) -> list[tuple[float, Term]]:
-            settled = [
-                self._settle(guess, known)
-                for group in groups
-                for shape in shapes
-                for guess in first_guesses(shape, group, self.steps, highest)
-            ]
-            return sorted(((self._cost([*terms, t]), t) for t in settled), key=itemgetter(0))
+            found = (x for group in groups for shape in shapes for x in tries(shape, *group))
+            return sorted(found, key=itemgetter(0))
 
         shortlist = _shortlist(known, self.steps[:, :-1], residual)
         groups = [list(group) for n in range(signals) for group in combinations(shortlist, n + 1)]
