@@ -10,6 +10,7 @@ from umrl.discovery.metra import Metra, MetraModel
 from umrl.discovery.skills import Scales, SkillDiscovery, train_chunk
 from umrl.envs import make_env
 from umrl.envs.rollout import random_episodes
+from umrl.experiments.survey import survey
 from umrl.rl.networks import Mlp, Normalizer
 from umrl.rl.replay import Transitions
 from umrl.rl.sac import shaped_rewards
@@ -73,6 +74,16 @@ def test_skills_that_only_turn_a_dial_are_reported_as_collapsed(tmp_path):
     page = umrl.write_report(tmp_path).read_text()
     assert "collapsed" in page
     assert "random actions" in page
+
+
+def test_skills_that_differ_but_stay_on_the_spot_are_reported_as_collapsed(smoke_run):
+    learner = umrl.load(smoke_run)
+    found = learner.run.discovered()
+    distinct = found._replace(experience_skills=found.experience.path[:, -1])
+    for cells, warned in ((4, True), (53, False)):
+        surveyed = survey(distinct, learner.spec, {"cells": cells, "random_cells": 76})
+        assert surveyed["separation"] == {"x": 1, "y": 1}
+        assert ("collapsed" in surveyed["warning"]) == warned
 
 
 def test_cells_are_counted_on_the_slowest_plane():

@@ -6,12 +6,13 @@ import jax
 import numpy as np
 
 from umrl.discovery.coverage import separation
-from umrl.interfaces import Array, Discovered, Episodes, TaskFamily
+from umrl.interfaces import Array, Discovered, Episodes, Metrics, TaskFamily
 from umrl.seeding import stream
 from umrl.spec import EnvSpec
 
 DRAWS = 50
 MIN_SEPARATION = 0.25
+MIN_COVERAGE = 0.2  # of the cells that random actions visit
 
 
 def best_episodes(discovered: Discovered) -> Episodes:
@@ -31,7 +32,7 @@ def _mean_rewards(family: TaskFamily, tasks: Array, episodes: Episodes) -> Array
     return jax.lax.map(one_episode, episodes).T
 
 
-def survey(discovered: Discovered, spec: EnvSpec) -> dict[str, Any]:
+def survey(discovered: Discovered, spec: EnvSpec, last_round: Metrics) -> dict[str, Any]:
     """Paths on the coverage plane, and a warning if the skills do not differ there."""
     plane = np.asarray(discovered.plane)
     axes = [spec.obs_names[i] for i in plane]
@@ -50,7 +51,9 @@ def survey(discovered: Discovered, spec: EnvSpec) -> dict[str, Any]:
     ends = experience.path[taken, -1][:, plane].astype(float)
     shares = separation(ends, np.asarray(discovered.experience_skills)[taken])
     found["separation"] = dict(zip(axes, shares.round(3).tolist(), strict=True))
-    if idle := [name for name, share in found["separation"].items() if share < MIN_SEPARATION]:
+    # Skills that each lean their own way on the spot are well separated, and go nowhere.
+    stuck = last_round.get("cells", 0) < MIN_COVERAGE * last_round.get("random_cells", 0)
+    if idle := [x for x, share in found["separation"].items() if stuck or share < MIN_SEPARATION]:
         found["warning"] = (
             f"the skills have collapsed: they end in the same places along {' and '.join(idle)}. "
             f"If your rewards depend on that, try --features {' '.join(idle)}, or a larger "

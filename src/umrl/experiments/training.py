@@ -181,7 +181,7 @@ def _discover(
     discovered = discovery.discovered(state)
     if discovered.experience is None or discovered.plane is None:
         return discovered
-    found = survey(discovered, env.spec)
+    found = survey(discovered, env.spec, folder.discovery.history()[-1])
     write_json(folder.survey, found)
     if found["warning"]:
         warnings.warn(found["warning"], UmrlWarning, stacklevel=3)
