@@ -123,6 +123,15 @@ def test_a_saved_comparison_opens_with_nothing_left_to_do(tmp_path):
     assert (tables["seeds"], tables["costs"]) == (saved["seeds"], saved["costs"])
 
 
+def test_a_resumed_job_counts_the_seconds_from_before(compared, tmp_path):
+    folder = shutil.copytree(compared[0], tmp_path / "copy")
+    (outcome,) = folder.glob("out/discovery/random*/*/job.json")
+    outcome.unlink()
+    again(folder, methods=["random"])
+    (only_round,) = (outcome.parent / "discovery/metrics.jsonl").read_text().splitlines()
+    assert json.loads(outcome.read_text())["seconds"] == json.loads(only_round)["seconds"]
+
+
 def test_other_physics_is_refused(tmp_path):
     given = {"methods": ["zero"], "seeds": 1, "preset": "smoke", "sim.horizon": 3}
     umrl.compare("ant", out=tmp_path, progress=False, **given)

@@ -1,7 +1,6 @@
 """The pieces of a comparison. Each reads the folders of those that it needs, and fills its own."""
 
 import json
-import time
 import warnings
 import zlib
 from collections.abc import Callable, Iterator
@@ -31,11 +30,11 @@ class Job:
     needs: Job | None
 
     def run(self, root: Path) -> None:
-        started, source = time.monotonic(), root / self.needs.folder if self.needs else None
+        source = root / self.needs.folder if self.needs else None
         order = work.Order(root / self.folder, source, self.env, self.method, self.test)
         with warnings.catch_warnings(action="ignore", category=UmrlWarning):  # the report has them
             outcome = self.does(order)
-        write_json(self.outcome(root), outcome | {"seconds": time.monotonic() - started})
+        write_json(self.outcome(root), outcome)
 
     def outcome(self, root: Path) -> Path:
         return root / self.folder / OUTCOME

@@ -160,4 +160,6 @@ def _fine_tuner(order: Order, spec: EnvSpec) -> Callable[[float], Learner[Any]]:
 
 
 def _cost(stage: Stage) -> dict[str, Any]:
-    return {"env_steps": total(stage.history())}
+    """From its rounds, since a resumed job has lived through only some of them."""
+    history = stage.history()
+    return {name: total(history, name) for name in ("env_steps", "seconds")}
