@@ -244,6 +244,14 @@ def test_the_fan_spreads_skills_evenly_around_standing_still():
     np.testing.assert_allclose(np.cov(changes.T), np.eye(2), atol=0.05)
 
 
+@pytest.mark.parametrize("count", [3, 5, 20])
+def test_discrete_skills_fan_out_on_a_circle(count):
+    method = Dads((0, 1), DadsSettings(fan=1, discrete=count))
+    dynamics = method.tasks(method.init_model(np.random.default_rng(0), 2), PLAIN)
+    circle = 2**0.5 * np.exp(2j * np.pi * np.arange(count) / count)
+    np.testing.assert_allclose(np.asarray(dynamics.fanned(np.eye(count))) @ [1, 1j], circle, 1e-5)
+
+
 def test_tasks_on_the_way_fill_the_gap_between_standing_and_far_outcomes():
     goals = np.float32([[1, 1]] * 7 + [[11, 1], [1, -29], [99, 99]])
     tasks = Outcomes(goals, 9, (0, 1), True).sample(np.random.default_rng(0), 4000) - 1

@@ -69,7 +69,11 @@ class SkillDynamics(eqx.Module):
     def fanned(self, skills: Array) -> Array:
         """Changes that would spread the skills evenly around standing still, at variance 1."""
         shape = skills.shape[-1], len(self.features)
-        left, _, right = np.linalg.svd(np.random.default_rng(0).normal(size=shape), False)
+        ways = np.random.default_rng(0).normal(size=shape)
+        if self.settings.discrete:  # on circles, since a skill drawn near the centre would stand
+            skill, feature = np.indices(shape)
+            ways = np.cos(2 * np.pi * (skill * (1 + feature // 2) / shape[0] - feature % 2 / 4))
+        left, _, right = np.linalg.svd(ways, False)
         scale = np.sqrt(self.settings.discrete or 3)
         still = self._whitened(jnp.zeros_like(self.model.change.mean))
         return jax.lax.stop_gradient(still + scale * skills @ (left @ right).astype(np.float32))
