@@ -56,6 +56,10 @@ def again(folder, **changes):
     )
 
 
+def job_times(folder):
+    return {path: path.stat().st_mtime_ns for path in folder.rglob("job.json")}
+
+
 def test_it_survives_a_kill_shares_discovery_and_counts_each_stage(compared):
     folder, summary, early = compared
     assert 0 < len(early) < len(list(folder.rglob("job.json")))
@@ -103,9 +107,9 @@ def test_finished_work_is_skipped_and_unlike_work_is_refused(compared, tmp_path)
         with pytest.raises(umrl.UmrlError, match=message):
             again(folder, **changes)
     assert snapshot(folder) == before
-    jobs = {path: path.stat().st_mtime_ns for path in folder.rglob("job.json")}
+    jobs = job_times(folder)
     fewer = again(folder, methods=["vime"], test={"target": 1})
-    assert jobs == {path: path.stat().st_mtime_ns for path in folder.rglob("job.json")}
+    assert jobs == job_times(folder)
     assert [row["median"] for row in fewer["tables"]["reaching"]] == [None, None]
     assert not list(Path(fewer["files"]).glob("paper/checkpoints.*"))
     (folder / "out/report.html").unlink()
@@ -117,9 +121,9 @@ def test_a_saved_comparison_opens_with_nothing_left_to_do(tmp_path):
     (file,) = folder.glob("out/tests/*/summary.json")
     saved = json.loads(file.read_text())["tables"]
     assert "random+maml" in umrl.write_report(folder / "out").read_text()
-    jobs = {path: path.stat().st_mtime_ns for path in folder.rglob("job.json")}
+    jobs = job_times(folder)
     tables = again(folder)["tables"]
-    assert jobs == {path: path.stat().st_mtime_ns for path in folder.rglob("job.json")}
+    assert jobs == job_times(folder)
     assert (tables["seeds"], tables["costs"]) == (saved["seeds"], saved["costs"])
 
 

@@ -33,7 +33,7 @@ def _mean_rewards(family: TaskFamily, tasks: Array, episodes: Episodes) -> Array
 
 
 def survey(discovered: Discovered, spec: EnvSpec, last_round: Metrics) -> dict[str, Any]:
-    """Paths on the coverage plane, and a warning if the skills do not differ there."""
+    """Paths on the coverage plane, and a warning if the skills do not spread out there."""
     plane = np.asarray(discovered.plane)
     axes = [spec.obs_names[i] for i in plane]
     found: dict[str, Any] = {
