@@ -26,8 +26,9 @@ BODIES = {
     "maze": ("gymnasium_robotics:PointMaze_UMaze-v3", 96, 32),
     "hopper": ("Hopper-v5", 8, 8),
     "cart-pole": ("CartPole-v1", 8, 8),
-    "double-pendulum": ("InvertedDoublePendulum-v5", 8, 8),
-    "pusher": ("Pusher-v5", 8, 8),
+    "double-pendulum": ("InvertedDoublePendulum-v5", 16, 16),
+    "walker": ("Walker2d-v5", 16, 16),
+    "pusher": ("Pusher-v5", 16, 16),
 }
 
 
@@ -40,11 +41,15 @@ def sac_returns(out, name, test, marks):
     return dict(zip(marks, np.array(json.loads(file.read_text())), strict=True))
 
 
-def against_controls(out, learner, name, family, marks, count, sac_count):
+def against_controls(out, learner, name, family, count, sac_counts):
+    """`sac_counts` has the marks, in groups, and the number of tasks that SAC gets for each."""
     seed, source = learner.settings.seed, learner.settings.env
     env = learner.run.simulator(source, own_reward=family is None)
     test = Bench(env, family, "test tasks", count, seed)
-    sac = sac_returns(out, name, replace(test, count=sac_count), marks)
+    sac = {}
+    for some, tasks in sac_counts.items():
+        sac |= sac_returns(out, name, replace(test, count=tasks), some)
+    marks = list(sac)
     ours = test.run("", learner.core, marks).after
     controls = {
         control: {mark: curves[mark].after[mark] for mark in marks}
@@ -55,7 +60,7 @@ def against_controls(out, learner, name, family, marks, count, sac_count):
         lead, low, high = mean_interval(ours[mark][: len(returns)] - returns)
         return f"{returns.mean():.1f} (lead {lead:.1f}, 95% {low:.1f} to {high:.1f})"
 
-    return {"seed": seed, "tasks": count, "for SAC": sac_count} | {
+    return {"seed": seed, "tasks": count, "for SAC": list(sac_counts.values())} | {
         f"after {mark}": {"umrl": round(ours[mark].mean(), 1), "each": str(ours[mark].round(1))}
         | {control: describe(mark, returns[mark]) for control, returns in controls.items()}
         for mark in marks
@@ -64,13 +69,14 @@ def against_controls(out, learner, name, family, marks, count, sac_count):
 
 def odd_reward(name, out, seeds):
     learner, _ = trained(out, "ant", seeds[0])
-    save(f"unlike-{name}", against_controls(out, learner, name, ODD[name], [5, 20, 100], 8, 3))
+    figures = against_controls(out, learner, name, ODD[name], 8, {(5, 20): 8, (100,): 4})
+    save(f"unlike-{name.replace(' ', '-')}", figures)
 
 
 def own_reward(name, out, seeds):
-    env, *counts = BODIES[name]
+    env, count, sac_count = BODIES[name]
     learner, cost = trained(out, env, seeds[0])
-    figures = against_controls(out, learner, name, None, [5, 20], *counts)
+    figures = against_controls(out, learner, name, None, count, {(5, 20): sac_count})
     save(f"own-{name}", {"environment": env} | cost | figures)
 
 

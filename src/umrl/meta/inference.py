@@ -2,15 +2,17 @@
 
 1. Tour the surroundings until the rewards depend on something.
 2. Fit a reward model, and run the task that it asks for. Refit after each episode.
-3. If it asks for what training hardly practised, try a reflex, or rehearse in the learned dynamics.
+3. If it asks for what training hardly practised, shift the posture, try a reflex, or rehearse in
+   the learned dynamics. If it asks for travel that no one task expresses, steer by a route.
 4. Search: try what the model ranks high in the repertoire, and variations of the best task.
 5. Fine-tune the policy on that task by trust-region steps, for ever.
 
 Real returns decide what is kept, so a reward that the model cannot explain is still learned.
 """
 
+from functools import partial
 from operator import itemgetter
-from typing import ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple, cast
 
 import equinox as eqx
 import jax
@@ -18,13 +20,23 @@ import numpy as np
 
 from umrl.interfaces import Array, Episodes, Steering, Wish
 from umrl.meta.gaps import likely_gaps
-from umrl.meta.guess import Guess, falls_short, make_guess, place_of, standing_luck
+from umrl.meta.guess import (
+    Guess,
+    falls_short,
+    is_travel,
+    make_guess,
+    place_of,
+    standing_luck,
+    steerable,
+)
 from umrl.meta.landmarks import Landmarks
 from umrl.meta.memory import Memory
+from umrl.meta.posture import find_shift, is_new, shifted
 from umrl.meta.reflexes import Reflexes, is_small
 from umrl.meta.rehearsal import Experience, Rehearsal, rehearse
 from umrl.meta.repertoire import Repertoire
 from umrl.meta.reward_model import RewardModel, describe_steps, fit_rewards
+from umrl.meta.route import Route, at_speed, pays_for_moves, plan_route
 from umrl.meta.search import Record
 from umrl.meta.tuning import Tuning, start_tuning, tune
 from umrl.rl.dynamics import Dynamics
@@ -47,6 +59,7 @@ class Belief(NamedTuple):
     guess: Guess
     seed: Array
     rehearsal: Rehearsal
+    route: Route
     tuning: Tuning  # holds the policies that act, from the first episode on
 
 
@@ -77,13 +90,15 @@ class InferLearner(eqx.Module):
             rehearsal=Rehearsal.blank(
                 self.dynamics, idlest, self.policy, len(self.reflexes.scores)
             ),
+            route=Route.blank(self.spec.obs_size, len(idlest)),
             tuning=start_tuning(self.policy, self.spec, self.settings),
         )
 
     def act(self, state: Belief, obs: Array, noise: Array, step: Array | None) -> Array:
         if step is None:
-            return state.tuning.best(self.view(state.task, obs)).mean
-        inputs = self.view(task_at(state.plan, step, self.spec.horizon), obs)
+            return state.tuning.best(self.view(state.route.best_task(state.task, obs), obs)).mean
+        task = task_at(state.plan, step, self.spec.horizon)
+        inputs = self.view(state.route.trial_task(task, obs), obs)
         # It explores by its choice of tasks. Only fine-tuning needs noise in the actions.
         return state.tuning.policy(inputs).sample(noise * state.tuning.noisy)
 
@@ -99,11 +114,13 @@ class InferLearner(eqx.Module):
         # An episode that was only cut short is scored as if it had gone on alike.
         result = rewards[:length].mean() * (length if episode.terminated else self.spec.horizon)
         if state.episodes >= self.settings.search_episodes:
-            inputs = self.view, state.task
+            inputs = self.view, partial(state.route.best_task, state.task)
             tuning = tune(state.tuning, *inputs, episode, rewards, result, self.settings)
             return state._replace(tuning=tuning)
 
         state = state._replace(memory=state.memory.add(episode, rewards))
+        if state.route.playing:
+            return self._decide(state._replace(route=state.route.judged(result)), None, rng)
         if rehearsed := bool(state.rehearsal.playing):
             state = state._replace(rehearsal=state.rehearsal.judged(state.tuning.policy, result))
         elif (state.plan == state.plan[0]).all():
@@ -192,22 +209,54 @@ class InferLearner(eqx.Module):
         luck = rehearsal.luck * (3 if record.tries[record.best()] == 1 else 1)
         if leads := rehearsal.result > to_beat - luck:
             to_beat, best, policy = rehearsal.result, rehearsal.task, rehearsal.best
-            if rehearsal.failures >= self.settings.patience:  # no search would do better
-                state = state._replace(episodes=np.int32(self.settings.search_episodes))
+        route = state.route._replace(leads=state.route.result > to_beat, playing=np.False_)
+        if route.leads:
+            leads, to_beat, best, policy = False, route.result, self._stay, self.policy
+        failures = route.failures if route.leads else rehearsal.failures if leads else -1
+        if failures >= self.settings.patience:  # no search would do better
+            state = state._replace(episodes=np.int32(self.settings.search_episodes))
         tuning = state.tuning._replace(policy=self.policy, best=policy)
-        state = state._replace(task=best, plan=self._steady(best), tuning=tuning)
+        state = state._replace(task=best, plan=self._steady(best), tuning=tuning, route=route)
         if state.episodes >= self.settings.search_episodes:
-            return state._replace(tuning=tuning.begin(to_beat))
+            route = route._replace(trial=route.best, playing=route.leads)
+            return state._replace(tuning=tuning.begin(to_beat), route=route)
         if (safe := self._safe_task(state, to_beat)) is not None:
             return state._replace(plan=self._steady(safe))
         # What has held off a rehearsal on the strength of one episode must show that again.
         if leads and not rehearsal.repeated and rehearsal.failures:
             rehearsal = rehearsal._replace(playing=np.True_, repeating=np.True_)
             return state._replace(rehearsal=rehearsal, tuning=tuning._replace(policy=policy))
+        wish = model.wish if model else None
+        if steerable(self.view.family, self.spec) and (steered := self._steer(state, wish, rng)):
+            return steered
         if model and self._ready_to_rehearse(state):
             return self._try_policy(state, model, to_beat, rng)
         trial = self._next_trial(state._replace(task=searched), following, rng)
         return state._replace(plan=self._steady(trial))
+
+    def _steer(self, state: Belief, wish: Wish | None, rng: np.random.Generator) -> Belief | None:
+        """A route, for as long as routes gain, or else a shifted posture."""
+        family, route, memory = cast(Steering, self.view.family), state.route, state.memory.filled()
+        travel = wish is not None and is_travel(wish, family, self.spec.obs_size)
+        due = travel and not state.guess.complete and state.record.tries.any()
+        due = np.isfinite(route.result) or (due and pays_for_moves(family, memory))
+        if due and route.failures < self.settings.patience:
+            pilot = plan_route(family, memory, self.landmarks.filled().starts, rng)
+            route = route._replace(trial=pilot, playing=np.True_)
+            return state._replace(route=route, plan=self._steady(self._stay))
+        return self._shift(state, wish, family) if wish and not travel else None
+
+    def _shift(self, state: Belief, wish: Wish, family: Steering) -> Belief | None:
+        """Before any rehearsal, which then goes on from it, and again if the wish changes."""
+        rehearsal, normalizer = state.rehearsal, self.view.normalizer
+        due = np.isinf(rehearsal.result) or (rehearsal.shift.any() and not rehearsal.failures)
+        seen = self.repertoire.filled().pairs, state.memory.filled().pairs
+        shift = find_shift(wish, family.practised(), *seen)
+        if not (due and self._may_rehearse(state) and is_new(shift, rehearsal.shift, normalizer)):
+            return None
+        policy = shifted(self.policy, normalizer, shift)
+        trial = rehearsal._replace(task=self._stay, policy=policy, shift=shift, playing=np.True_)
+        return self._play(state, trial)
 
     def _try_policy(
         self, state: Belief, model: RewardModel, to_beat: float, rng: np.random.Generator
@@ -305,6 +354,9 @@ class InferLearner(eqx.Module):
 
     def _rehearse(self, state: Belief, model: RewardModel, rng: np.random.Generator) -> Belief:
         rehearsal = rehearse(state.rehearsal, self.view, model, self._seen(state), self.spec, rng)
+        return self._play(state, rehearsal)
+
+    def _play(self, state: Belief, rehearsal: Rehearsal) -> Belief:
         return state._replace(
             plan=self._steady(rehearsal.task),
             rehearsal=rehearsal,
@@ -324,6 +376,10 @@ class InferLearner(eqx.Module):
         if len(movers):
             plan[free:] = family.aim(Wish(movers, 0 * movers, 0 * movers, targets))
         return plan
+
+    @property
+    def _stay(self) -> Array:
+        return at_speed(cast(Steering, self.view.family), self.spec.obs_size)
 
     @property
     def _spread(self) -> Array:

@@ -44,6 +44,7 @@ class Rehearsal(NamedTuple):
     best: GaussianPolicy
     proven: GaussianPolicy  # the last `best` to hold up in a second episode
     tried: Array  # for each reflex
+    shift: Array = None  # [O]: of the posture, as last tried
     result: Array = np.float32(-np.inf)  # the real return to beat
     proof: Array = np.float32(-np.inf)  # the mean return of `proven`
     luck: Array = np.float32(0)  # how much a return may owe to where its episode started
@@ -59,9 +60,8 @@ class Rehearsal(NamedTuple):
         ending, critic = (
             make_mlp(rng, size, WIDTH, 1, smooth=smooth, output_gain=0) for smooth in (False, True)
         )
-        return Rehearsal(
-            dynamics, ending, critic, task, policy, policy, policy, np.zeros(reflexes, bool)
-        )
+        tried, shift = np.zeros(reflexes, bool), np.zeros(size, np.float32)
+        return Rehearsal(dynamics, ending, critic, task, policy, policy, policy, tried, shift)
 
     def judged(self, trial: GaussianPolicy, result: float) -> Rehearsal:
         """The newer policy is taken for the better, unless it falls short by more than luck."""

@@ -4,6 +4,7 @@ A cycle takes a batch of noisy episodes, one trust-region step, then two episode
 The best weights change only if those two bear the step out.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
@@ -44,7 +45,7 @@ def start_tuning(policy: GaussianPolicy, spec: EnvSpec, settings: InferSettings)
 def tune(
     state: Tuning,
     view: View,
-    task: Array,
+    task_at: Callable[[Array], Array],  # from observations
     episode: Episodes,
     rewards: Array,
     result: float,
@@ -60,7 +61,7 @@ def tune(
         state = state._replace(batch=batch, taken=taken)
         if taken < size:
             return state
-        policy = _step(state.policy, view, task, *batch, settings.tuning_kl)
+        policy = _step(state.policy, view, task_at(batch[0].obs), *batch, settings.tuning_kl)
         return state._replace(policy=policy, noisy=np.zeros((), bool), tested=np.float32(0))
     state = state._replace(tested=np.float32(state.tested + result / TESTS), taken=taken)
     if taken < size + TESTS:

@@ -16,11 +16,11 @@ from safetensors.numpy import save
 
 from umrl.errors import UmrlError, describe
 
-FORMAT = 2
-# Parts of infer's arrays that format 1 lacks. They are read as they are before any training.
-SINCE_FORMAT_2 = re.compile(
-    r"landmarks/|reflexes|memory/ended"
-    r"|rehearsal/(critic/|ending/|luck|proof|proven/|repeat|shortfalls|tried)"
+FORMAT = 3
+# Parts of infer's arrays that earlier formats lack. They are read as they are before any training.
+ADDED_LATER = re.compile(
+    r"landmarks/|reflexes|memory/ended|route/"
+    r"|rehearsal/(critic/|ending/|luck|proof|proven/|repeat|shift|shortfalls|tried)"
 )
 
 
@@ -113,7 +113,7 @@ def read_tree[Tree](path: Path, like: Tree) -> Tree:
         check_format(notes.get("format", 1), path)
         checksums = notes["crc32"]
         for name, expected in _named_leaves(like).items():
-            if name not in checksums and SINCE_FORMAT_2.search(name):
+            if name not in checksums and ADDED_LATER.search(name):
                 leaves.append(expected)
                 continue
             array = file.get_tensor(name)
