@@ -204,7 +204,7 @@ class InferSettings(Group):
     model_episodes: Annotated[int, Field(ge=0)] = 8
     """episodes for which it follows a reward model that fits"""
     patience: Annotated[int, Field(ge=0)] = 6
-    """rehearsals in a row that may fail in a real episode; 0 never rehearses"""
+    """rehearsals or routes in a row that may fail in a real episode; 0 tries neither"""
     search_episodes: Annotated[int, Field(ge=1)] = 30
     """episodes after which it stops choosing among tasks, and fine-tunes the policy"""
     tuning_episodes: Annotated[int, Field(ge=2, le=1000)] = 5

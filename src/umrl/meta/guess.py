@@ -6,8 +6,8 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
-from umrl.interfaces import Array, Episodes, Steering, TaskFamily, Wish
-from umrl.meta.reflexes import Reflexes, is_small
+from umrl.interfaces import Array, Episodes, Steering, TaskFamily
+from umrl.meta.reflexes import Reflexes
 from umrl.meta.repertoire import Repertoire
 from umrl.meta.reward_model import USABLE, RewardModel, describe_steps
 from umrl.spec import EnvSpec
@@ -46,16 +46,6 @@ class Guess(NamedTuple):
 
 def place_of(family: TaskFamily) -> list[int]:
     return family.place() if isinstance(family, Steering) else []
-
-
-def steerable(family: TaskFamily, spec: EnvSpec) -> bool:
-    """Whether it is a large body that travels. A small one's dynamics are good to rehearse in."""
-    return isinstance(family, Steering) and bool(family.practised()) and not is_small(spec)
-
-
-def is_travel(wish: Wish, family: Steering, obs_size: int) -> bool:
-    """Whether at least half of its signals are the practised observations, or their changes."""
-    return bool(np.isin(wish.signals % obs_size, family.practised()).mean() >= 0.5)
 
 
 def falls_short(model: RewardModel, episode: Episodes, repertoire: Repertoire) -> bool:

@@ -12,33 +12,26 @@ Real returns decide what is kept, so a reward that the model cannot explain is s
 
 from functools import partial
 from operator import itemgetter
-from typing import ClassVar, NamedTuple, cast
+from typing import ClassVar
 
 import equinox as eqx
 import jax
 import numpy as np
 
 from umrl.interfaces import Array, Episodes, Steering, Wish
+from umrl.meta.belief import Belief
 from umrl.meta.gaps import likely_gaps
-from umrl.meta.guess import (
-    Guess,
-    falls_short,
-    is_travel,
-    make_guess,
-    place_of,
-    standing_luck,
-    steerable,
-)
+from umrl.meta.guess import Guess, falls_short, make_guess, place_of, standing_luck
 from umrl.meta.landmarks import Landmarks
 from umrl.meta.memory import Memory
-from umrl.meta.posture import find_shift, is_new, shifted
 from umrl.meta.reflexes import Reflexes, is_small
 from umrl.meta.rehearsal import Experience, Rehearsal, rehearse
 from umrl.meta.repertoire import Repertoire
 from umrl.meta.reward_model import RewardModel, describe_steps, fit_rewards
-from umrl.meta.route import Route, at_speed, pays_for_moves, plan_route
+from umrl.meta.route import Route
 from umrl.meta.search import Record
-from umrl.meta.tuning import Tuning, start_tuning, tune
+from umrl.meta.steering import Helm, find_helm
+from umrl.meta.tuning import start_tuning, tune
 from umrl.rl.dynamics import Dynamics
 from umrl.rl.networks import GaussianPolicy
 from umrl.rl.practice import View, task_at
@@ -48,19 +41,6 @@ from umrl.spec import EnvSpec
 STUDY_REHEARSALS = 3
 PROMISE = 0.15  # how much better a remembered task must look, as a share of the range of returns
 VARY = 0.6  # the share of the search that varies the best task; the rest tries remembered ones
-
-
-class Belief(NamedTuple):
-    task: Array  # of its best behaviour
-    plan: Array  # [legs, task size]: for the next episode
-    memory: Memory
-    record: Record
-    episodes: Array  # since the rewards first depended on something
-    guess: Guess
-    seed: Array
-    rehearsal: Rehearsal
-    route: Route
-    tuning: Tuning  # holds the policies that act, from the first episode on
 
 
 class InferLearner(eqx.Module):
@@ -210,53 +190,38 @@ class InferLearner(eqx.Module):
         if leads := rehearsal.result > to_beat - luck:
             to_beat, best, policy = rehearsal.result, rehearsal.task, rehearsal.best
         route = state.route._replace(leads=state.route.result > to_beat, playing=np.False_)
-        if route.leads:
-            leads, to_beat, best, policy = False, route.result, self._stay, self.policy
+        if (helm := find_helm(self.view, self.spec)) and route.leads:
+            leads, to_beat, best, policy = False, route.result, helm.stay, self.policy
         failures = route.failures if route.leads else rehearsal.failures if leads else -1
         if failures >= self.settings.patience:  # no search would do better
             state = state._replace(episodes=np.int32(self.settings.search_episodes))
         tuning = state.tuning._replace(policy=self.policy, best=policy)
-        state = state._replace(task=best, plan=self._steady(best), tuning=tuning, route=route)
+        state = state.trying(best)._replace(task=best, tuning=tuning, route=route)
         if state.episodes >= self.settings.search_episodes:
             route = route._replace(trial=route.best, playing=route.leads)
             return state._replace(tuning=tuning.begin(to_beat), route=route)
         if (safe := self._safe_task(state, to_beat)) is not None:
-            return state._replace(plan=self._steady(safe))
+            return state.trying(safe)
         # What has held off a rehearsal on the strength of one episode must show that again.
         if leads and not rehearsal.repeated and rehearsal.failures:
             rehearsal = rehearsal._replace(playing=np.True_, repeating=np.True_)
             return state._replace(rehearsal=rehearsal, tuning=tuning._replace(policy=policy))
-        wish = model.wish if model else None
-        if steerable(self.view.family, self.spec) and (steered := self._steer(state, wish, rng)):
+        if helm and (steered := self._steer(state, helm, model.wish if model else None, rng)):
             return steered
         if model and self._ready_to_rehearse(state):
             return self._try_policy(state, model, to_beat, rng)
         trial = self._next_trial(state._replace(task=searched), following, rng)
-        return state._replace(plan=self._steady(trial))
+        return state.trying(trial)
 
-    def _steer(self, state: Belief, wish: Wish | None, rng: np.random.Generator) -> Belief | None:
-        """A route, for as long as routes gain, or else a shifted posture."""
-        family, route, memory = cast(Steering, self.view.family), state.route, state.memory.filled()
-        travel = wish is not None and is_travel(wish, family, self.spec.obs_size)
-        due = travel and not state.guess.complete and state.record.tries.any()
-        due = np.isfinite(route.result) or (due and pays_for_moves(family, memory))
-        if due and route.failures < self.settings.patience:
-            pilot = plan_route(family, memory, self.landmarks.filled().starts, rng)
-            route = route._replace(trial=pilot, playing=np.True_)
-            return state._replace(route=route, plan=self._steady(self._stay))
-        return self._shift(state, wish, family) if wish and not travel else None
-
-    def _shift(self, state: Belief, wish: Wish, family: Steering) -> Belief | None:
-        """Before any rehearsal, which then goes on from it, and again if the wish changes."""
-        rehearsal, normalizer = state.rehearsal, self.view.normalizer
-        due = np.isinf(rehearsal.result) or (rehearsal.shift.any() and not rehearsal.failures)
-        seen = self.repertoire.filled().pairs, state.memory.filled().pairs
-        shift = find_shift(wish, family.practised(), *seen)
-        if not (due and self._may_rehearse(state) and is_new(shift, rehearsal.shift, normalizer)):
-            return None
-        policy = shifted(self.policy, normalizer, shift)
-        trial = rehearsal._replace(task=self._stay, policy=policy, shift=shift, playing=np.True_)
-        return self._play(state, trial)
+    def _steer(
+        self, state: Belief, helm: Helm, wish: Wish | None, rng: np.random.Generator
+    ) -> Belief | None:
+        patient = state.route.failures < self.settings.patience
+        if patient and (trial := helm.try_route(state, wish, self.landmarks.filled().starts, rng)):
+            return trial
+        if wish and self._may_rehearse(state):
+            return helm.try_posture(state, wish, self.policy, self.repertoire.filled().pairs)
+        return None
 
     def _try_policy(
         self, state: Belief, model: RewardModel, to_beat: float, rng: np.random.Generator
@@ -354,17 +319,7 @@ class InferLearner(eqx.Module):
 
     def _rehearse(self, state: Belief, model: RewardModel, rng: np.random.Generator) -> Belief:
         rehearsal = rehearse(state.rehearsal, self.view, model, self._seen(state), self.spec, rng)
-        return self._play(state, rehearsal)
-
-    def _play(self, state: Belief, rehearsal: Rehearsal) -> Belief:
-        return state._replace(
-            plan=self._steady(rehearsal.task),
-            rehearsal=rehearsal,
-            tuning=state.tuning._replace(policy=rehearsal.policy),
-        )
-
-    def _steady(self, task: Array) -> Array:
-        return np.tile(task, (self.legs, 1))
+        return state.playing(rehearsal)
 
     def _tour(self, rng: np.random.Generator, free: int) -> Array:
         """After `free` legs it heads for any target, since a sparse reward may pay only there."""
@@ -376,10 +331,6 @@ class InferLearner(eqx.Module):
         if len(movers):
             plan[free:] = family.aim(Wish(movers, 0 * movers, 0 * movers, targets))
         return plan
-
-    @property
-    def _stay(self) -> Array:
-        return at_speed(cast(Steering, self.view.family), self.spec.obs_size)
 
     @property
     def _spread(self) -> Array:
