@@ -1,4 +1,7 @@
-"""What each part of the default method contributes on ant, with a quarter of the standard budgets.
+"""What each part of the default method contributes on ant.
+
+The parts of training are tried at a quarter of the standard budgets, and those of adapting on a
+standard run.
 
 python benchmarks/ablations.py training adapting --out runs/benchmarks
 """
@@ -6,12 +9,16 @@ python benchmarks/ablations.py training adapting --out runs/benchmarks
 import argparse
 from dataclasses import replace
 from pathlib import Path
+from unittest.mock import patch
 
 from common import save
 from default import HEADLINES, in_umrl, trained
 from odd_rewards import ODD
 
 from umrl.experiments.bench import Bench
+from umrl.experiments.statistics import mean_interval
+from umrl.meta.inference import InferLearner
+from umrl.meta.steering import Helm
 
 BUDGETS = ["--discovery-steps=3000000", "--meta-steps=1500000"]
 DISCOVERY = {
@@ -23,21 +30,29 @@ DISCOVERY = {
     "noise 0.6, not measured": "--ppo.noise=0.6",
 }
 META = {"noise does not fade": "--infer.calm=1", "weights not averaged": "--infer.average=1"}
-ADAPTING = {
-    "model not followed": {"model_episodes": 0},
-    "no rehearsal": {"patience": 0},
-    "search ends after 8 episodes": {"search_episodes": 8},
-    "no fine-tuning": {"search_episodes": 10**6},
-}
 ODD_TASKS = 6
-ODD_MARKS = {"joint": [20], "circle": [20, 100]}
+
+
+def keep_to_the_model(learner, state, following, rng):
+    return state.guess.task if state.guess.aims else state.task
+
+
+# Each part, the reward and episodes on which it is meant to help, and what takes it out.
+ADAPTING = {
+    "posture": ("heading", 5, patch.object(Helm, "try_posture", return_value=None)),
+    "route": ("circle", 20, patch.object(Helm, "try_route", return_value=None)),
+    "rehearsal": ("joint", 5, patch.object(InferLearner, "_ready_to_rehearse", return_value=False)),
+    "search": ("sparse goal", 20, patch.object(InferLearner, "_next_trial", keep_to_the_model)),
+    "fine-tuning": ("circle", 100, patch("umrl.meta.inference.tune", lambda state, *_: state)),
+}
 
 
 def headlines(learner, seed):
     return {name: in_umrl(learner, name, seed) for name in HEADLINES["ant"]}
 
 
-def training(whole, out, seed):
+def training(out, seed):
+    whole = trained(out, "ant", seed, *BUDGETS)[0]
     yield "whole", headlines(whole, seed)
     for name, flag in DISCOVERY.items():
         yield name, headlines(trained(out, "ant", seed, *BUDGETS, flag)[0], seed)
@@ -46,17 +61,19 @@ def training(whole, out, seed):
         yield name, headlines(learner, seed)
 
 
-def adapting(learner, out, seed):
+def adapting(out, seed):
+    learner = trained(out, "ant", seed)[0]
     core, env = learner.core, learner.run.simulator(None)
-    for name, changes in {"whole": {}, **ADAPTING}.items():
-        learner.core = replace(core, settings=core.settings.model_copy(update=changes))
-        # The other parts start after the episodes that the headlines score.
-        figures = headlines(learner, seed) if "model_episodes" in changes else {}
-        for kind, marks in ODD_MARKS.items():
-            bench = Bench(env, ODD[kind], "test tasks", ODD_TASKS, seed)
-            after = bench.run("", learner.core, marks).after
-            figures[kind] = {f"after {mark}": round(after[mark].mean(), 1) for mark in marks}
-        yield name, figures
+    for part, (kind, mark, removal) in ADAPTING.items():
+        bench = Bench(env, ODD[kind], "test tasks", ODD_TASKS, seed)
+        whole = bench.run("", core, [mark]).after[mark]
+        with removal:
+            without = bench.run("", core, [mark]).after[mark]
+        figures = whole.mean(), without.mean(), *mean_interval(whole - without)[1:]
+        text = "{:.1f}, without {:.1f} (gain 95% {:.1f} to {:.1f})".format(*figures)
+        yield part, {f"{kind} after {mark}": text}
+    learner.core = replace(core, settings=core.settings.model_copy(update={"model_episodes": 0}))
+    yield "model not followed", headlines(learner, seed)
 
 
 if __name__ == "__main__":
@@ -67,6 +84,5 @@ if __name__ == "__main__":
     parser.add_argument("--seed", type=int, default=1)
     arguments = parser.parse_args()
     for part in arguments.parts:
-        whole = trained(arguments.out, "ant", arguments.seed, *BUDGETS)[0]
-        rows = dict(parts[part](whole, arguments.out, arguments.seed))
+        rows = dict(parts[part](arguments.out, arguments.seed))
         save(f"ablations-{part}", {"seed": arguments.seed, **rows})

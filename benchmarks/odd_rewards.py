@@ -1,4 +1,4 @@
-"""Rewards for ant that are unlike the tasks it invents."""
+"""Rewards for ant that are unlike the tasks it invents, and goals for Gymnasium's other bodies."""
 
 import jax.numpy as jnp
 import numpy as np
@@ -80,6 +80,26 @@ class Sparse(Odd):
 
     def reward(self, task, obs, next_obs):
         return 1.0 * (jnp.linalg.norm(next_obs[..., :2] - task, axis=-1) < 1)
+
+
+class Cart(Odd):
+    """Bring a pendulum's cart to a goal within 0.6 m, for as long as the pole stays up."""
+
+    def draw(self, rng):
+        return [rng.uniform(-0.6, 0.6)]
+
+    def reward(self, task, obs, next_obs):
+        return jnp.exp(-(((next_obs[..., 0] - task[0]) / 0.25) ** 2))
+
+
+class Fingertip(Odd):
+    """Bring Pusher's fingertip to a goal above its table."""
+
+    def draw(self, rng):
+        return rng.uniform([0.3, -0.9, -0.25], [0.7, -0.1, 0.2])
+
+    def reward(self, task, obs, next_obs):
+        return -jnp.linalg.norm(next_obs[..., 14:17] - task, axis=-1)
 
 
 ODD = {

@@ -10,7 +10,7 @@ from functools import partial
 import numpy as np
 from common import main, save
 from default import trained
-from odd_rewards import ODD
+from odd_rewards import ODD, Cart, Fingertip
 
 from umrl.baselines.sac import SacLearner
 from umrl.experiments.bench import Bench
@@ -29,6 +29,11 @@ BODIES = {
     "double-pendulum": ("InvertedDoublePendulum-v5", 16, 16),
     "walker": ("Walker2d-v5", 16, 16),
     "pusher": ("Pusher-v5", 16, 16),
+}
+GOALS = {
+    "pusher-goal": ("Pusher-v5", Fingertip()),
+    "inverted-pendulum-goal": ("InvertedPendulum-v5", Cart()),
+    "double-pendulum-goal": ("InvertedDoublePendulum-v5", Cart()),
 }
 
 
@@ -80,6 +85,13 @@ def own_reward(name, out, seeds):
     save(f"own-{name}", {"environment": env} | cost | figures)
 
 
+def goals(name, out, seeds):
+    env, family = GOALS[name]
+    learner, cost = trained(out, env, seeds[0])
+    figures = against_controls(out, learner, name, family, 12, {(5, 20): 8})
+    save(f"unlike-{name}", {"environment": env} | cost | figures)
+
+
 if __name__ == "__main__":
-    experiments = {name: partial(odd_reward, name) for name in ODD}
-    main(__doc__, experiments | {name: partial(own_reward, name) for name in BODIES})
+    kinds = (odd_reward, ODD), (own_reward, BODIES), (goals, GOALS)
+    main(__doc__, {name: partial(run, name) for run, names in kinds for name in names})
