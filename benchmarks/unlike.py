@@ -30,10 +30,11 @@ BODIES = {
     "walker": ("Walker2d-v5", 16, 16),
     "pusher": ("Pusher-v5", 16, 16),
 }
+# An id, its goals, and how many of them.
 GOALS = {
-    "pusher-goal": ("Pusher-v5", Fingertip()),
-    "inverted-pendulum-goal": ("InvertedPendulum-v5", Cart()),
-    "double-pendulum-goal": ("InvertedDoublePendulum-v5", Cart()),
+    "pusher-goal": ("Pusher-v5", Fingertip(), 12),
+    "inverted-pendulum-goal": ("InvertedPendulum-v5", Cart(), 36),
+    "double-pendulum-goal": ("InvertedDoublePendulum-v5", Cart(), 36),
 }
 
 
@@ -86,9 +87,9 @@ def own_reward(name, out, seeds):
 
 
 def goals(name, out, seeds):
-    env, family = GOALS[name]
+    env, family, count = GOALS[name]
     learner, cost = trained(out, env, seeds[0])
-    figures = against_controls(out, learner, name, family, 12, {(5, 20): 8})
+    figures = against_controls(out, learner, name, family, count, {(5, 20): 8})
     save(f"unlike-{name}", {"environment": env} | cost | figures)
 
 
