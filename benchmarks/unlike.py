@@ -26,7 +26,6 @@ BODIES = {
     "maze": ("gymnasium_robotics:PointMaze_UMaze-v3", 96, 32),
     "hopper": ("Hopper-v5", 8, 8),
     "cart-pole": ("CartPole-v1", 8, 8),
-    "double-pendulum": ("InvertedDoublePendulum-v5", 16, 16),
     "walker": ("Walker2d-v5", 16, 16),
     "pusher": ("Pusher-v5", 16, 16),
 }
@@ -34,7 +33,6 @@ BODIES = {
 GOALS = {
     "pusher-goal": ("Pusher-v5", Fingertip(), 12),
     "inverted-pendulum-goal": ("InvertedPendulum-v5", Cart(), 36),
-    "double-pendulum-goal": ("InvertedDoublePendulum-v5", Cart(), 36),
 }
 
 
