@@ -25,6 +25,7 @@ def targets(effort=0.0, poise=0.0):
         "slowness": [40, 1],
         "chance": [0.4, 0.2, 0.4, 0],
         "posture": [0, 0],
+        "rates": [0, 0],
     }
     return Targets(**{k: np.float32(v) for k, v in values.items()}, effort=effort, poise=poise)
 

@@ -5,19 +5,22 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
+from umrl.discovery.rates import find_rates, summed
 from umrl.interfaces import Array, Episodes
 from umrl.rl.noise import step_sizes
 
 MEMORY = 0.9  # what a round keeps of the earlier measurements
+PLACE_SLOWNESS = 15
 
 
 class Calibration(NamedTuple):
-    """Under random actions. Each is [O]."""
+    """Under random actions. Each is [O]. Of a rate, `unit` and `spread` are its running sum's."""
 
     unit: Array  # the change in one step; 1 if there is none
     gain: Array  # low where that change carries over to the next step, since momentum overshoots
     spread: Array
     usable: Array  # among the features, and changed by random actions
+    rates: Array  # speeds whose position is not observed
 
 
 class Measures(NamedTuple):
@@ -48,30 +51,49 @@ class Measures(NamedTuple):
 def calibrate(random: Episodes, features: tuple[int, ...]) -> Calibration:
     steps = np.diff(np.asarray(random.path, float), axis=1)  # zero on padding
     momentum = (steps[:, 1:] * steps[:, :-1]).sum((0, 1)) / ((steps**2).sum((0, 1)) + 1e-300)
-    unit, spread = step_sizes(random), _spread(random)
+    chosen = np.isin(np.arange(len(momentum)), features)
+    rates = _choose_rates(random, momentum, chosen) if random.valid.any() else chosen & False
+    travel = summed(random, rates)
+    unit, spread = step_sizes(travel), _spread(travel)
     return Calibration(
         np.where(unit > 0, unit, 1).astype(np.float32),
-        ((1 - momentum.clip(0)) ** 2).clip(0.05).astype(np.float32),
+        np.where(rates, 1, ((1 - momentum.clip(0)) ** 2).clip(0.05)).astype(np.float32),
         spread.astype(np.float32),
-        (unit > 0) & (spread > 0) & np.isin(np.arange(len(unit)), features),
+        (unit > 0) & (spread > 0) & chosen,
+        rates,
     )
 
 
-def measure(episodes: Episodes, plans: np.ndarray) -> Measures:
+def _choose_rates(random: Episodes, momentum: Array, chosen: Array) -> Array:
+    """None, if the body already observes a place that is about as slow as their sums."""
+    slowness = _slowness(random)
+    rates, positions = find_rates(random, slowness, momentum)
+    rates &= chosen
+    place = slowness[positions & chosen & (slowness > PLACE_SLOWNESS)].max(initial=0)
+    return rates & (place < 0.8 * _slowness(summed(random, rates))[rates].max(initial=0))
+
+
+def _slowness(episodes: Episodes) -> Array:
+    return _spread(episodes) / (step_sizes(episodes) + 1e-300)
+
+
+def measure(episodes: Episodes, plans: np.ndarray, rates: Array) -> Measures:
     """`plans` [episodes, legs, 4 O] are the tasks that the episodes were taken under."""
     path, valid = np.asarray(episodes.path), np.asarray(episodes.valid)
     seen = path[:, 1:][valid] if valid.any() else path[:, 0]
     seen = seen[:: 1 + len(seen) // 4096].astype(float)
     edges = -(-np.arange(plans.shape[1] + 1) * valid.shape[1] // plans.shape[1])
-    speeds = np.diff(path[:, edges], axis=1) / np.diff(edges).clip(1)[:, None]
-    outcomes = np.concatenate([path[:, edges[1:]], speeds], -1, dtype=float)
+    travel = summed(episodes, rates)
+    speeds = np.diff(np.asarray(travel.path)[:, edges], axis=1) / np.diff(edges).clip(1)[:, None]
+    reached = np.where(rates, speeds, path[:, edges[1:]])
+    outcomes = np.concatenate([reached, speeds], -1, dtype=float)
     named, targets = np.split(plans.astype(float), 2, -1)
     terms = [1, targets, outcomes, targets**2, outcomes**2, targets * outcomes]
     measures = Measures(
         start=path[:, 0].mean(0),
         mean=seen.mean(0),
         variance=seen.var(0),
-        spread=_spread(episodes),
+        spread=_spread(travel),
         speed=np.quantile(np.abs(speeds), 0.98, axis=(0, 1)),
         products=np.stack([(named * term).sum((0, 1)) for term in terms]),
     )

@@ -12,7 +12,7 @@ import jax
 import numpy as np
 
 from umrl.discovery.coverage import NOTHING_MOVES, Grid, coverage, fit_grid
-from umrl.discovery.measures import Calibration, Measures, calibrate, measure
+from umrl.discovery.measures import PLACE_SLOWNESS, Calibration, Measures, calibrate, measure
 from umrl.discovery.targets import Targets
 from umrl.envs.rollout import Env, tally
 from umrl.errors import UmrlError
@@ -32,7 +32,7 @@ from umrl.spec import EnvSpec
 
 GOAL_SPAN, SPEED_SPAN = 2.5, 1.3  # tasks reach somewhat past what the skills have done
 LEAST_SPEED = 5  # units; speeds that are easy to reach would reward standing still
-PLACE_GROWTH, PLACE_SLOWNESS = 1.5, 15
+PLACE_GROWTH = 1.5
 DOUBT = 0.1  # the control that an observation is credited with before it shows any
 
 
@@ -55,7 +55,7 @@ class SlowDiscovery:
 
     def init(self, rng: np.random.Generator) -> SlowState:
         one = np.ones(self.spec.obs_size, np.float32)
-        calibration = Calibration(one, one, one, one > 0)
+        calibration = Calibration(one, one, one, one > 0, one < 0)
         measures = Measures(one, one, one, one, one, np.zeros((6, 2 * len(one)), np.float32))
         family = fit_targets(calibration, measures, self.settings)
         experience = Episodes.blank(self.spec, episodes_a_round(self.spec, self.ppo))
@@ -72,7 +72,7 @@ class SlowDiscovery:
         skills, (episodes, _, metrics) = practise(
             state.skills, env, plans, rng, self.ppo, self.ppo.kl
         )
-        measures = state.measures.blend(measure(episodes, plans))
+        measures = state.measures.blend(measure(episodes, plans, state.calibration.rates))
         if self.settings.refit:
             family = fit_targets(state.calibration, measures, self.settings)
         state = state._replace(
@@ -93,7 +93,8 @@ class SlowDiscovery:
                 return state, cost
             raise UmrlError(NOTHING_MOVES)
         no_tasks = np.zeros((len(random.valid), self.ppo.legs, 4 * self.spec.obs_size))
-        measures, grid = measure(random, no_tasks), fit_grid(random, self.features)
+        measures = measure(random, no_tasks, calibration.rates)
+        grid = fit_grid(random, self.features)
         family = fit_targets(calibration, measures, self.settings)
         view = View(family, fit_scales(calibration, measures))
         skills = state.skills.with_noise(noise)._replace(view=view)
@@ -108,19 +109,20 @@ class SlowDiscovery:
 
 
 def fit_targets(calibration: Calibration, measures: Measures, settings: SlowSettings) -> Targets:
-    usable, nothing = calibration.usable, np.zeros_like(measures.mean)
+    usable, rates, nothing = calibration.usable, calibration.rates, np.zeros_like(measures.mean)
     slowness = usable * measures.spread / calibration.unit
     proven = DOUBT + measures.control() if settings.control else 1
-    odds = np.tile(usable * slowness**settings.focus, 2) * proven
+    odds = np.concatenate([usable, usable & ~rates]) * np.tile(slowness**settings.focus, 2) * proven
     speeds = np.maximum(SPEED_SPAN * measures.speed, LEAST_SPEED * calibration.unit)
     targets = Targets(
         unit=calibration.unit,
         gain=calibration.gain,
-        centre=np.concatenate([measures.mean, nothing]),
-        span=np.concatenate([GOAL_SPAN * measures.spread, speeds]) + 1e-12,
+        centre=np.concatenate([measures.mean * ~rates, nothing]),
+        span=np.concatenate([np.where(rates, speeds, GOAL_SPAN * measures.spread), speeds]) + 1e-12,
         slowness=slowness,
         chance=odds / odds.sum(),
         posture=measures.start,
+        rates=rates,
         effort=settings.effort,
         poise=settings.poise,
     )
@@ -137,4 +139,5 @@ def fit_scales(calibration: Calibration, measures: Measures) -> Normalizer:
     place = np.minimum(growth / PLACE_GROWTH, slowness / PLACE_SLOWNESS).clip(1) ** 2
     # An observation that the skills hold still must not be blown up.
     std = np.maximum(np.sqrt(measures.variance), 0.2 * measures.spread) * place
+    std = np.where(calibration.rates, np.maximum(np.sqrt(measures.variance), calibration.unit), std)
     return Normalizer(measures.mean, np.where(std > 1e-6 * np.abs(measures.mean), std, 1))

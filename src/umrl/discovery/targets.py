@@ -34,6 +34,7 @@ class Targets(eqx.Module):
     slowness: Array  # [O]: the spread of each observation, in random steps
     chance: Array  # [2 O]: that a task is built around each signal
     posture: Array  # [O]: where episodes start
+    rates: Array  # [O]: 1 for a speed whose position is not observed. Its value is its step
     effort: float = eqx.field(static=True)
     poise: float = eqx.field(static=True)
 
@@ -80,10 +81,14 @@ class Targets(eqx.Module):
         goal += (anchors >= 0) * jnp.take_along_axis(obs, anchors.clip(0), -1, mode="clip")
         has_goal = jnp.minimum(has_goal, 1)
         named = jnp.maximum(has_goal, has_speed)
-        step = (has_goal * self.gain * (goal - obs) + has_speed * speed) / self.unit
+        step = (has_goal * self.gain * (goal - self._origin(obs)) + has_speed * speed) / self.unit
         top = self.span[len(self.unit) :] / self.unit
         limit = (named * top).max(-1, keepdims=True)
         return named, step * jnp.minimum(1, limit / (_length(step)[..., None] + 1e-9))
+
+    def _origin(self, obs: Array) -> Array:
+        """What a step is measured from."""
+        return obs * (1 - self.rates)
 
     def cue(self, task: Array, obs: Array) -> Array:
         named, step = self.wanted(task, obs)
@@ -94,7 +99,7 @@ class Targets(eqx.Module):
     def label(self, task: Array, episodes: Episodes) -> tuple[Array, Array]:
         """How much nearer to the wanted step it came than by standing still."""
         named, step = self.wanted(task, episodes.obs)
-        taken = named * (episodes.next_obs - episodes.obs) / self.unit
+        taken = named * (episodes.next_obs - self._origin(episodes.obs)) / self.unit
         effort = (episodes.choices.clip(-1, 1) ** 2).mean(-1)
         # In full for a goal, this would pay the same for arriving late as for arriving at once.
         credit = 1 - HURRY * task[: len(self.unit)].max()
@@ -111,6 +116,7 @@ class Targets(eqx.Module):
         return Goals(self)
 
     def aim(self, wish: Wish) -> Array:
+        wish = self._as_practised(wish)
         centre, span = np.asarray(self.centre)[wish.signals], np.asarray(self.span)[wish.signals]
         endless, is_goal = wish.slope != 0, wish.signals < len(self.unit)
         # More is better: ask for the top speed, or for a goal well beyond the farthest place yet.
@@ -120,6 +126,15 @@ class Targets(eqx.Module):
         task = np.zeros((2, len(self.span)), np.float32)
         task[0, wish.signals], task[1, wish.signals] = 2 + wish.anchors, target
         return task.ravel()
+
+    def _as_practised(self, wish: Wish) -> Wish:
+        """Rates are practised alone, and never by their changes, for which it stands still."""
+        size = len(self.unit)
+        of_rate = np.asarray(self.rates)[wish.signals % size] > 0
+        if (rate := of_rate & (wish.signals < size)).any():
+            return Wish(*(x[rate] for x in np.broadcast_arrays(*wish)))
+        signals = wish.signals - size * of_rate
+        return Wish(signals, wish.target * ~of_rate, wish.slope * ~of_rate, wish.anchors)
 
     def vary(self, task: Array, rng: np.random.Generator) -> Array:
         named, targets = np.split(np.asarray(task), 2)

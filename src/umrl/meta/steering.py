@@ -32,6 +32,8 @@ class Helm(NamedTuple):
         self, state: Belief, wish: Wish | None, starts: Array, rng: np.random.Generator
     ) -> Belief | None:
         """First once a task has been tried, and from then on without a wish."""
+        if (at_speed(self.family, self.obs_size, 1) == self.stay).all():  # it observes no place
+            return None
         memory = state.memory.filled()
         unsolved = not state.guess.complete and state.record.tries.any()
         due = wish and self._is_travel(wish) and unsolved and pays_for_moves(self.family, memory)
@@ -47,8 +49,10 @@ class Helm(NamedTuple):
         """Before any rehearsal, which then goes on from it, and again if the wish changes."""
         last = state.rehearsal
         due = np.isinf(last.result) or (last.shift.any() and not last.failures)
+        if not due or self._is_travel(wish):
+            return None
         shift = find_shift(wish, self.family.practised(), usual, state.memory.filled().pairs)
-        if not due or self._is_travel(wish) or not is_new(shift, last.shift, self.normalizer):
+        if not is_new(shift, last.shift, self.normalizer):
             return None
         policy = shifted(policy, self.normalizer, shift)
         trial = last._replace(task=self.stay, policy=policy, shift=shift, playing=np.True_)
