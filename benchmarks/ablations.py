@@ -1,9 +1,9 @@
 """What each part of the default method contributes on ant.
 
 The parts of training are tried at a quarter of the standard budgets, and those of adapting on a
-standard run.
+standard run. Those that ant leaves undecided are tried where they are meant to help.
 
-python benchmarks/ablations.py training adapting --out runs/benchmarks
+python benchmarks/ablations.py training adapting undecided --out runs/benchmarks
 """
 
 import argparse
@@ -14,8 +14,12 @@ from unittest.mock import patch
 from common import save
 from default import HEADLINES, in_umrl, trained
 from odd_rewards import ODD
+from passer_by import PasserBy
 
+import umrl
 from umrl.experiments.bench import Bench
+from umrl.experiments.methods import make_meta_trainer
+from umrl.experiments.stages import restore
 from umrl.experiments.statistics import mean_interval
 from umrl.meta.inference import InferLearner
 from umrl.meta.steering import Helm
@@ -76,8 +80,34 @@ def adapting(out, seed):
     yield "model not followed", headlines(learner, seed)
 
 
+def undecided(out, seed):
+    """Each figure is a pair: with the part, and without."""
+    for each in range(seed, seed + 3):
+        runs = (trained(out, "point", each, *flags)[0] for flags in ((), ["--ppo.change=0"]))
+        yield f"change, point {each}", [in_umrl(run, "goal", each)["return"] for run in runs]
+        yield f"control, passer-by {each}", [beside_passer_by(out, each, x) for x in (True, False)]
+    for env in ("cheetah", "ant"):
+        learner = trained(out, env, seed)[0]
+        averaged = {name: in_umrl(learner, name, seed) for name in HEADLINES[env]}
+        trainer = make_meta_trainer(learner.settings, learner.spec, learner.run.discovered())
+        last = restore(trainer, learner.run.folder.meta, seed).skills.ppo.policy
+        learner.core = replace(learner.core, policy=last)
+        yield f"average, {env}", {x: [averaged[x], in_umrl(learner, x, seed)] for x in averaged}
+
+
+def beside_passer_by(out, seed, control):
+    """Episode 2's return, with point's time limit and budgets."""
+    given = {"discovery_steps": 400_000, "meta_steps": 700_000, "sim": {"horizon": 100}}
+    folder = out / f"passer-by-{seed}-{control}"
+    learner = umrl.train(PasserBy, out=folder, seed=seed, slow={"control": control}, **given)
+    env = learner.run.simulator(PasserBy, own_reward=True)
+    return round(
+        Bench(env, None, "test tasks", 8, seed).run("", learner.core, [1]).after[1].mean(), 2
+    )
+
+
 if __name__ == "__main__":
-    parts = {"training": training, "adapting": adapting}
+    parts = {"training": training, "adapting": adapting, "undecided": undecided}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="+", choices=parts)
     parser.add_argument("--out", type=Path, required=True)

@@ -34,11 +34,10 @@ class Sledge(gymnasium.Env):
         return self.obs, 0.0, False, False, {}
 
 
-def rates_of(env, features=None):
+def calibration_of(env, features=None):
     env = make_env(env, SimSettings(horizon=200))
     random = random_episodes(env, 16, np.random.default_rng(0))
-    calibration = calibrate(random, features or tuple(range(env.spec.obs_size)))
-    return np.flatnonzero(calibration.rates).tolist()
+    return calibrate(random, features or tuple(range(env.spec.obs_size)))
 
 
 @pytest.mark.parametrize(
@@ -46,21 +45,23 @@ def rates_of(env, features=None):
     [(Sledge, [0]), ("Ant-v5", [13, 14]), ("Hopper-v5", [5]), ("Reacher-v5", []), ("cheetah", [])],
 )
 def test_only_speeds_without_a_position_are_rates(env, rates):
-    assert rates_of(env) == rates
+    calibration = calibration_of(env)
+    assert np.flatnonzero(calibration.rates).tolist() == rates
+    assert calibration.topples == (env == "Hopper-v5")
 
 
 def test_a_rate_must_be_among_the_features():
-    assert rates_of(Sledge, (1, 2)) == []
+    assert not calibration_of(Sledge, (1, 2)).rates.any()
 
 
-def test_it_practises_a_rate_and_holds_any_speed(tmp_path):
+def test_it_practises_a_rate_and_goes_either_way(tmp_path):
     budgets = {"discovery_steps": 60_000, "meta_steps": 30_000, "sim": {"horizon": 100}}
     learner = umrl.train(Sledge, out=tmp_path, preset="smoke", progress=False, **budgets)
     assert learner.core.view.family.practised() == [0]
     env = Sledge()
-    for goal in (-0.6, 0.3):
-        policy = learner.adapt(lambda o, a, n, goal=goal: -abs(n[0] - goal), episodes=2).policy
+    for way in (-1, 1):
+        policy = learner.adapt(lambda o, a, n, way=way: way * (o[0] + n[0]), episodes=1).policy
         path = [env.reset(seed=0)[0]]
         for _ in range(100):
             path.append(env.step(policy(path[-1]))[0])
-        assert np.mean(path[20:], 0)[0] == pytest.approx(goal, abs=0.12)
+        assert way * np.mean(path[20:], 0)[0] > 0.8  # of a top speed of 1

@@ -5,6 +5,7 @@ from gymnasium.spaces import Box
 from probes import Cliff, Dial, Walker, episodes_of
 
 import umrl
+from umrl.discovery.measures import calibrate
 from umrl.discovery.targets import Targets
 from umrl.envs import make_env
 from umrl.envs.rollout import random_episodes
@@ -15,7 +16,7 @@ from umrl.rl.practice import draw_plans
 from umrl.settings import PpoSettings, SimSettings
 
 
-def targets(effort=0.0, poise=0.0):
+def targets(effort=0.0, poise=0.0, **changes):
     """x has a unit of 0.1 and is slow; y has a unit of 1 and is not."""
     values = {
         "unit": [0.1, 1],
@@ -26,7 +27,8 @@ def targets(effort=0.0, poise=0.0):
         "chance": [0.4, 0.2, 0.4, 0],
         "posture": [0, 0],
         "rates": [0, 0],
-    }
+        "topples": 0,
+    } | changes
     return Targets(**{k: np.float32(v) for k, v in values.items()}, effort=effort, poise=poise)
 
 
@@ -49,6 +51,19 @@ def test_rewards_match_worked_values():
     assert reward(0, 9) == pytest.approx((0.7 * 4 - 3 - 0.3) / (1 + 4 / 4) - 0.06, abs=1e-6)
     assert reward(1, 2) == pytest.approx((0.7 * 2 - 1 - 0.3) / (1 + 2 / 4))
     assert family.aim(wish(2, 0, slope=-7)).tolist() == pytest.approx([0, 0, 1, 0, 0, 0, -0.4, 0])
+
+
+def test_a_rate_is_its_own_step_and_is_aimed_at_alone():
+    _, episodes, _ = episodes_of([1], 1)
+    episodes.path[0] = [[0.7, 0], [0.1, 3]]
+    for topples, cost in ((0, 0.06), (1, 0)):
+        family = targets(poise=0.02, rates=[1, 0], gain=[1, 1], topples=topples)
+        # A speed of 0.3 is 3 units, of which it has 1, whatever it had before.
+        reward = family.label(family.aim(wish(0, 0.3)), episodes)[0][0, 0]
+        assert reward == pytest.approx((0.7 * 3 - 2) / (1 + 3 / 4) - cost, abs=1e-6)
+    mixed = Wish(np.array([1, 0, 2]), np.array([5, 0.3, 7]), np.zeros(3))
+    np.testing.assert_array_equal(family.aim(mixed), family.aim(wish(0, 0.3)))
+    np.testing.assert_array_equal(family.aim(wish(2, 7, slope=1)), family.aim(wish(0, 0)))
 
 
 def test_tasks_follow_their_chances_and_change_within_episodes():
@@ -115,6 +130,28 @@ def test_practice_goes_to_what_is_slow_and_can_be_moved(tmp_path):
     assert min(dial, drift) > 0 == clock == constant
     assert found.experience.path[:, -1, :2].std() > 0.055  # random actions: 0.037
     assert all(np.isfinite(x).all() for x in jax.tree.leaves(found.skills))
+
+
+class Shelf(Walker):
+    """It also sees an object that starts anywhere and only trembles."""
+
+    observation_space = Box(-np.inf, np.inf, (3,), np.float64)
+
+    def reset(self, seed=None, options=None):
+        obs, _ = super().reset(seed=seed)
+        self.thing = self.np_random.uniform(-1, 1)
+        return np.append(obs, self.thing), {}
+
+    def step(self, action):
+        obs, *rest = super().step(action)
+        return np.append(obs, self.thing + 1e-5 * self.np_random.normal()), *rest
+
+
+def test_an_object_out_of_reach_gets_no_practice_unless_it_is_asked_for():
+    env = make_env(Shelf, SimSettings(horizon=40))
+    random = random_episodes(env, 20, np.random.default_rng(0))
+    assert calibrate(random, (0, 1, 2)).usable.tolist() == [True, True, False]
+    assert calibrate(random, (2,)).usable.tolist() == [False, False, True]
 
 
 def test_skills_do_not_learn_to_fall(tmp_path):

@@ -11,16 +11,19 @@ from umrl.rl.noise import step_sizes
 
 MEMORY = 0.9  # what a round keeps of the earlier measurements
 PLACE_SLOWNESS = 15
+SOON = 100  # steps
+OUT_OF_REACH = 100  # times the way that an observation goes in an episode
 
 
 class Calibration(NamedTuple):
-    """Under random actions. Each is [O]. Of a rate, `unit` and `spread` are its running sum's."""
+    """Under random actions. Most are [O]. Of a rate, `unit` and `spread` are its running sum's."""
 
     unit: Array  # the change in one step; 1 if there is none
     gain: Array  # low where that change carries over to the next step, since momentum overshoots
     spread: Array
     usable: Array  # among the features, and changed by random actions
     rates: Array  # speeds whose position is not observed
+    topples: Array  # []: it has rates, and random actions soon end every episode
 
 
 class Measures(NamedTuple):
@@ -55,12 +58,17 @@ def calibrate(random: Episodes, features: tuple[int, ...]) -> Calibration:
     rates = _choose_rates(random, momentum, chosen) if random.valid.any() else chosen & False
     travel = summed(random, rates)
     unit, spread = step_sizes(travel), _spread(travel)
+    usable = (unit > 0) & (spread > 0) & chosen
+    reachable = usable & ~_untouched(travel)
     return Calibration(
         np.where(unit > 0, unit, 1).astype(np.float32),
         np.where(rates, 1, ((1 - momentum.clip(0)) ** 2).clip(0.05)).astype(np.float32),
         spread.astype(np.float32),
-        (unit > 0) & (spread > 0) & chosen,
+        reachable if reachable.any() else usable,
         rates,
+        np.asarray(
+            rates.any() and random.terminated.all() and np.quantile(random.lengths, 0.9) < SOON
+        ),
     )
 
 
@@ -71,6 +79,15 @@ def _choose_rates(random: Episodes, momentum: Array, chosen: Array) -> Array:
     rates &= chosen
     place = slowness[positions & chosen & (slowness > PLACE_SLOWNESS)].max(initial=0)
     return rates & (place < 0.8 * _slowness(summed(random, rates))[rates].max(initial=0))
+
+
+def _untouched(random: Episodes) -> Array:
+    """What starts anywhere and is hardly ever moved, such as an object out of reach.
+
+    It would seem so slow as to take all of the practice.
+    """
+    way = np.quantile(np.abs(np.diff(random.path, axis=1)).sum(1), 0.9, axis=0)
+    return (_slowness(random) > random.valid.shape[1]) & (_spread(random) > OUT_OF_REACH * way)
 
 
 def _slowness(episodes: Episodes) -> Array:

@@ -55,7 +55,7 @@ class SlowDiscovery:
 
     def init(self, rng: np.random.Generator) -> SlowState:
         one = np.ones(self.spec.obs_size, np.float32)
-        calibration = Calibration(one, one, one, one > 0, one < 0)
+        calibration = Calibration(one, one, one, one > 0, one < 0, np.asarray(False))
         measures = Measures(one, one, one, one, one, np.zeros((6, 2 * len(one)), np.float32))
         family = fit_targets(calibration, measures, self.settings)
         experience = Episodes.blank(self.spec, episodes_a_round(self.spec, self.ppo))
@@ -123,6 +123,7 @@ def fit_targets(calibration: Calibration, measures: Measures, settings: SlowSett
         chance=odds / odds.sum(),
         posture=measures.start,
         rates=rates,
+        topples=calibration.topples,
         effort=settings.effort,
         poise=settings.poise,
     )

@@ -35,8 +35,14 @@ class Targets(eqx.Module):
     chance: Array  # [2 O]: that a task is built around each signal
     posture: Array  # [O]: where episodes start
     rates: Array  # [O]: 1 for a speed whose position is not observed. Its value is its step
+    topples: Array  # []: 1 if the body must keep its balance while it travels
     effort: float = eqx.field(static=True)
     poise: float = eqx.field(static=True)
+
+    @property
+    def foresight(self) -> Array:
+        """A fall pays for a while before it ends the episode."""
+        return 1 + self.topples
 
     def place(self) -> list[int]:
         chance = np.asarray(self.chance)[: len(self.unit)]
@@ -106,10 +112,11 @@ class Targets(eqx.Module):
         rewards = credit * _length(step) - _length(step - taken) - self.effort * effort
         # Errors grow with the speed. Unweighted, those of fast tasks would drown the slow tasks'.
         rewards /= 1 + _length(step) / FAST
-        # A body that travels by falling over cannot get up for its next task.
+        # A body that travels by falling over cannot get up for its next task. Where falls end the
+        # episode they cost enough, and this would only keep it from a gait.
         bodily = (self.slowness > 0) & (self.slowness < self.slowness.max() / 2.5)
         drift = _length(bodily * (episodes.next_obs - self.posture) / self.unit)
-        rewards -= self.poise * drift * ~(named * bodily).any()
+        rewards -= self.poise * (1 - self.topples) * drift * ~(named * bodily).any()
         return rewards, jnp.zeros(rewards.shape, bool)
 
     def plain(self) -> Goals:

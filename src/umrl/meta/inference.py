@@ -249,7 +249,9 @@ class InferLearner(eqx.Module):
     def _next_trial(self, state: Belief, following: bool, rng: np.random.Generator) -> Array:
         guess, record = state.guess, state.record
         remembered, promising = self._remembered(state)
-        if promising and record.tries.any() and self._may_rehearse(state):
+        # The model's task takes no account of endings, and remembered returns do.
+        doubtful = self._may_rehearse(state) or state.memory.ended.any()
+        if promising and record.tries.any() and doubtful:
             return remembered
         row = record.find(guess.task, self._spread)
         # A model that is not being followed gets every other episode at most.

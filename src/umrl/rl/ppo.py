@@ -61,7 +61,7 @@ def init_ppo(
 
 
 def estimate_advantages(
-    steps: Steps, values: Array, next_values: Array, discount: float, trace_decay: float
+    steps: Steps, values: Array, next_values: Array, discount: Array, trace_decay: Array
 ) -> Array:
     """GAE. A change of task, like a time limit, cuts the trace; the critic has the rest."""
     errors = steps.rewards + discount * jnp.where(steps.ended, 0, next_values) - values
@@ -88,12 +88,17 @@ def critic_loss(critic: Mlp, batch: Batch) -> Array:
 
 
 def ppo_update(
-    state: PpoState, steps: Steps, order: Array, kl_target: Array, settings: PpoSettings
+    state: PpoState,
+    steps: Steps,
+    order: Array,
+    kl_target: Array,
+    discount: Array,
+    trace_decay: Array,
 ) -> tuple[PpoState, Metrics]:
     """`order` [updates, batch] indexes the flattened steps."""
     values = state.value(steps.inputs)
     advantages = estimate_advantages(
-        steps, values, state.value(steps.next_inputs), settings.discount, settings.trace_decay
+        steps, values, state.value(steps.next_inputs), discount, trace_decay
     )
     returns = advantages + values
     state = _rescale(state, jnp.hypot(*moments(returns, steps.valid)) + 1e-20)

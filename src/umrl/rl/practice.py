@@ -182,8 +182,10 @@ def _learn(
     valid = each.valid[:, 0]
     rewards = jnp.where(valid, rewards, 0)
     mean, _ = moments(rewards, valid)
+    foresight = getattr(family, "foresight", 1)  # times as far ahead, and as wary of an ending
+    discount, decay = (x ** (1 / foresight) for x in (settings.discount, settings.trace_decay))
     if family.invented:
-        rewards += each.terminated * value_of_ending(rewards, valid, settings.discount)
+        rewards += each.terminated * value_of_ending(rewards, valid, discount, foresight)
     steps = Steps(
         skills.view(tasks, each.obs[:, 0]),
         skills.view(tasks, each.next_obs[:, 0]),
@@ -195,5 +197,5 @@ def _learn(
     )
     # In rows, which are traced side by side. Where an episode spans two, the critic joins them.
     steps = jax.tree.map(lambda x: x.reshape(-1, horizon, *x.shape[1:]), steps)
-    ppo, metrics = ppo_update(skills.ppo, steps, order, kl_target, settings)
+    ppo, metrics = ppo_update(skills.ppo, steps, order, kl_target, discount, decay)
     return ppo, metrics | {"skill_reward": mean}
