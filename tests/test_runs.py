@@ -190,7 +190,7 @@ def test_training_stops_when_most_simulations_blow_up(method, count, tmp_path, m
 
 
 @pytest.mark.parametrize(
-    "folder", ["format-1", "format-1-infer", "format-1-pearl", "format-2", "format-3"]
+    "folder", ["format-1", "format-1-infer", "format-1-pearl", "format-2", "format-3", "format-4"]
 )
 def test_a_folder_of_each_format_opens_whole(folder, tmp_path):
     data = Path(__file__).parent / "data" / folder

@@ -8,6 +8,7 @@ import numpy as np
 
 from umrl.interfaces import Array, Episodes
 
+MOST_STEPS = 4096
 PAIRED = 0.7  # correlation of a position's change with its speed
 QUICK = 3  # times the slowness of the slowest paired speed
 MOST_MOMENTUM = 0.5
@@ -16,16 +17,17 @@ LEAST_SURPRISE = 0.01  # of a change's variance, beside what the action explains
 
 
 def find_rates(random: Episodes, slowness: Array, momentum: Array) -> tuple[Array, Array]:
-    """Under random actions: the rates, and the positions whose speeds are observed. Each is [O]."""
-    path, valid = np.asarray(random.path, float), np.asarray(random.valid)
-    before, after = path[:, :-1][valid], path[:, 1:][valid]
+    """Under random actions: the rates [O], and the positions [O] whose speeds are observed."""
+    real = np.argwhere(random.valid)
+    sample = tuple(real[:: 1 + len(real) // MOST_STEPS].T)
+    before, after = np.asarray(random.pairs(*sample), float).swapaxes(0, 1)
     pairs = _standard(after - before).T @ _standard(after + before) > PAIRED * len(after)
     np.fill_diagonal(pairs, False)
     positions, speeds = pairs.any(1), pairs.any(0) | _spins(before, after)
     # A speed is as quick as the other speeds, and as jerky: a position's steps carry over.
     like_speed = (slowness < QUICK * slowness[speeds].max(initial=0)) & (momentum < MOST_MOMENTUM)
     like_speed &= (after == before).mean(0) < MOST_STILL
-    actions = _standard(np.asarray(random.actions, float)[valid])
+    actions = _standard(np.asarray(random.actions, float)[sample])
     return like_speed & ~positions & ~speeds & ~_echoes(before, after, actions), positions
 
 
