@@ -92,6 +92,16 @@ class Cart(Odd):
         return jnp.exp(-(((next_obs[..., 0] - task[0]) / 0.25) ** 2))
 
 
+class Pace(Odd):
+    """Keep Walker2d at a speed within 2 m/s, forwards or back, for as long as it stays up."""
+
+    def draw(self, rng):
+        return [rng.uniform(-2, 2)]
+
+    def reward(self, task, obs, next_obs):
+        return jnp.exp(-(((next_obs[..., 8] - task[0]) / 0.5) ** 2))
+
+
 class Fingertip(Odd):
     """Bring Pusher's fingertip to a goal above its table."""
 

@@ -10,7 +10,7 @@ from functools import partial
 import numpy as np
 from common import main, save
 from default import trained
-from odd_rewards import ODD, Cart, Fingertip
+from odd_rewards import ODD, Cart, Fingertip, Pace
 
 from umrl.baselines.sac import SacLearner
 from umrl.experiments.bench import Bench
@@ -34,6 +34,7 @@ GOALS = {
     "pusher-goal": ("Pusher-v5", Fingertip(), 12),
     "inverted-pendulum-goal": ("InvertedPendulum-v5", Cart(), 36),
     "double-pendulum-goal": ("InvertedDoublePendulum-v5", Cart(), 24),
+    "walker-speed": ("Walker2d-v5", Pace(), 24),
 }
 
 
