@@ -127,7 +127,7 @@ def test_practice_goes_to_what_is_slow_and_can_be_moved(tmp_path):
         found.tasks.chance.reshape(2, 6).sum(0), [0, 2, 3, 4, 5]
     )
     assert position > 0.9
-    assert min(dial, drift) > 0 == clock == constant
+    assert dial > 0 == drift == clock == constant
     assert found.experience.path[:, -1, :2].std() > 0.055  # random actions: 0.037
     assert all(np.isfinite(x).all() for x in jax.tree.leaves(found.skills))
 

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
+from umrl.discovery.bystanders import find_bystanders
 from umrl.discovery.coverage import NOTHING_MOVES, Grid, coverage, fit_grid
 from umrl.discovery.measures import PLACE_SLOWNESS, Calibration, Measures, calibrate, measure
 from umrl.discovery.targets import Targets
@@ -86,8 +87,10 @@ class SlowDiscovery:
         self, state: SlowState, env: Env, rng: np.random.Generator
     ) -> tuple[SlowState, Metrics]:
         noise, taken = warm_up(env, rng, self.ppo)
-        random, cost = taken[0]._replace(extras={}), tally(*taken)
-        calibration = calibrate(random, self.features)
+        bystanders, twins = find_bystanders(env, rng)
+        random, cost = taken[0]._replace(extras={}), tally(*taken, *twins)
+        heeding = tuple(index for index in self.features if not bystanders[index])
+        calibration = calibrate(random, heeding or self.features)
         if not calibration.usable.any():
             if cost["unstable"] == cost["episodes"]:  # which the caller reports
                 return state, cost
