@@ -85,7 +85,10 @@ def undecided(out, seed):
     for each in range(seed, seed + 3):
         runs = (trained(out, "point", each, *flags)[0] for flags in ((), ["--ppo.change=0"]))
         yield f"change, point {each}", [in_umrl(run, "goal", each)["return"] for run in runs]
-        yield f"control, passer-by {each}", [beside_passer_by(out, each, x) for x in (True, False)]
+        whole = beside_passer_by(out / f"passer-by-{each}", each)
+        with patch("umrl.discovery.slow.find_bystanders", return_value=([False] * 4, [])):
+            without = beside_passer_by(out / f"passer-by-{each}-unfound", each)
+        yield f"bystanders, passer-by {each}", [whole, without]
     for env in ("cheetah", "ant"):
         learner = trained(out, env, seed)[0]
         averaged = {name: in_umrl(learner, name, seed) for name in HEADLINES[env]}
@@ -95,11 +98,10 @@ def undecided(out, seed):
         yield f"average, {env}", {x: [averaged[x], in_umrl(learner, x, seed)] for x in averaged}
 
 
-def beside_passer_by(out, seed, control):
-    """Episode 2's return, with point's time limit and budgets."""
+def beside_passer_by(folder, seed):
+    """The return after one episode, with point's time limit and budgets."""
     given = {"discovery_steps": 400_000, "meta_steps": 700_000, "sim": {"horizon": 100}}
-    folder = out / f"passer-by-{seed}-{control}"
-    learner = umrl.train(PasserBy, out=folder, seed=seed, slow={"control": control}, **given)
+    learner = umrl.train(PasserBy, out=folder, seed=seed, **given)
     env = learner.run.simulator(PasserBy, own_reward=True)
     return round(
         Bench(env, None, "test tasks", 8, seed).run("", learner.core, [1]).after[1].mean(), 2
