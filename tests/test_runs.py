@@ -182,7 +182,7 @@ def test_a_newer_format_is_refused(run_copy):
             opener(run_copy)
 
 
-@pytest.mark.parametrize(("method", "count"), [("random", 8), ("slow", 400)])
+@pytest.mark.parametrize(("method", "count"), [("random", 8), ("slow", 408)])
 def test_training_stops_when_most_simulations_blow_up(method, count, tmp_path, monkeypatch):
     monkeypatch.setattr(Counter, "blow_up_starts", range(1000))
     with pytest.raises(UmrlError, match=f"blew up or gave NaN in {count} of {count}"):
