@@ -32,7 +32,7 @@ class LargeDial(Dial):
 
 @pytest.fixture(scope="module")
 def learner(tmp_path_factory):
-    given = {"features": ["obs_0", "obs_1"], "discovery_steps": 30_000, "meta_steps": 30_000}
+    given = {"features": ["obs_0", "obs_1"], "discovery_steps": 30_800, "meta_steps": 30_000}
     ppo = {"width": 32, "steps_per_action": 700, "batches": 4}
     out = tmp_path_factory.mktemp("large-dial")
     return umrl.train(LargeDial, out=out, sim={"horizon": STEPS}, ppo=ppo, progress=False, **given)
