@@ -17,7 +17,7 @@ from safetensors.numpy import save
 from umrl.errors import UmrlError, describe
 
 FORMAT = 4
-# Parts of infer's arrays that earlier formats lack. They are read as they are before any training.
+# The default's arrays that earlier formats lack. They are read as they are before any training.
 ADDED_LATER = re.compile(
     r"landmarks/|reflexes|memory/ended|route/|/(rates|topples)$"
     r"|rehearsal/(critic/|ending/|luck|proof|proven/|repeat|shift|shortfalls|tried)"
