@@ -18,8 +18,6 @@ from passer_by import PasserBy
 
 import umrl
 from umrl.experiments.bench import Bench
-from umrl.experiments.methods import make_meta_trainer
-from umrl.experiments.stages import restore
 from umrl.experiments.statistics import mean_interval
 from umrl.meta.inference import InferLearner
 from umrl.meta.steering import Helm
@@ -27,13 +25,11 @@ from umrl.meta.steering import Helm
 BUDGETS = ["--discovery-steps=3000000", "--meta-steps=1500000"]
 DISCOVERY = {
     "all observations alike": "--slow.focus=0",
-    "no measure of control": "--no-slow.control",
     "ranges fixed": "--no-slow.refit",
     "no cost of posture": "--slow.poise=0",
-    "one task an episode": "--ppo.change=0",
     "noise 0.6, not measured": "--ppo.noise=0.6",
 }
-META = {"noise does not fade": "--infer.calm=1", "weights not averaged": "--infer.average=1"}
+META = {"noise does not fade": "--infer.calm=1"}
 ODD_TASKS = 6
 
 
@@ -89,23 +85,20 @@ def undecided(out, seed):
         with patch("umrl.discovery.slow.find_bystanders", return_value=([False] * 4, [])):
             without = beside_passer_by(out / f"passer-by-{each}-unfound", each)
         yield f"bystanders, passer-by {each}", [whole, without]
-    for env in ("cheetah", "ant"):
-        learner = trained(out, env, seed)[0]
-        averaged = {name: in_umrl(learner, name, seed) for name in HEADLINES[env]}
-        trainer = make_meta_trainer(learner.settings, learner.spec, learner.run.discovered())
-        last = restore(trainer, learner.run.folder.meta, seed).skills.ppo.policy
-        learner.core = replace(learner.core, policy=last)
-        yield f"average, {env}", {x: [averaged[x], in_umrl(learner, x, seed)] for x in averaged}
+    runs = (trained(out, "Hopper-v5", seed, *flags)[0] for flags in ((), ["--no-slow.control"]))
+    yield "control, hopper", [own_return(run, "Hopper-v5", 16, 5) for run in runs]
+
+
+def own_return(learner, source, count, episodes):
+    env = learner.run.simulator(source, own_reward=True)
+    bench = Bench(env, None, "test tasks", count, learner.settings.seed)
+    return round(bench.run("", learner.core, [episodes]).after[episodes].mean(), 2)
 
 
 def beside_passer_by(folder, seed):
     """The return after one episode, with point's time limit and budgets."""
     given = {"discovery_steps": 400_000, "meta_steps": 700_000, "sim": {"horizon": 100}}
-    learner = umrl.train(PasserBy, out=folder, seed=seed, **given)
-    env = learner.run.simulator(PasserBy, own_reward=True)
-    return round(
-        Bench(env, None, "test tasks", 8, seed).run("", learner.core, [1]).after[1].mean(), 2
-    )
+    return own_return(umrl.train(PasserBy, out=folder, seed=seed, **given), PasserBy, 8, 1)
 
 
 if __name__ == "__main__":

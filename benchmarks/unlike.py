@@ -17,7 +17,7 @@ from umrl.experiments.bench import Bench
 from umrl.experiments.evaluation import run_controls
 from umrl.experiments.statistics import mean_interval
 
-# An id, the repeats of its own reward, and how many of those SAC gets.
+# An id, the repeats of its own reward, how many of those SAC gets, and any flags.
 BODIES = {
     "pendulum": ("Pendulum-v1", 96, 96),
     "mountain-car": ("MountainCarContinuous-v0", 32, 4),
@@ -28,6 +28,7 @@ BODIES = {
     "cart-pole": ("CartPole-v1", 8, 8),
     "walker": ("Walker2d-v5", 16, 16),
     "pusher": ("Pusher-v5", 16, 16),
+    "stand-up": ("HumanoidStandup-v5", 8, 4, "--sim.horizon=200"),
 }
 # An id, its goals, and how many of them.
 GOALS = {
@@ -89,8 +90,8 @@ def early(out, seeds):
 
 
 def own_reward(name, out, seeds):
-    env, count, sac_count = BODIES[name]
-    learner, cost = trained(out, env, seeds[0])
+    env, count, sac_count, *flags = BODIES[name]
+    learner, cost = trained(out, env, seeds[0], *flags)
     figures = against_controls(out, learner, name, None, count, {(5, 20): sac_count})
     save(f"own-{name}", {"environment": env} | cost | figures)
 

@@ -15,7 +15,7 @@ import umrl
 from umrl import UmrlError
 from umrl.discovery.slow import SlowDiscovery
 from umrl.experiments import stages
-from umrl.runs.folder import RunFolder
+from umrl.runs.folder import RunFolder, read_manifest
 
 
 def train(out, env="point", **given):
@@ -190,7 +190,16 @@ def test_training_stops_when_most_simulations_blow_up(method, count, tmp_path, m
 
 
 @pytest.mark.parametrize(
-    "folder", ["format-1", "format-1-infer", "format-1-pearl", "format-2", "format-3", "format-4"]
+    "folder",
+    [
+        "format-1",
+        "format-1-infer",
+        "format-1-pearl",
+        "format-2",
+        "format-3",
+        "format-4",
+        "format-5",
+    ],
 )
 def test_a_folder_of_each_format_opens_whole(folder, tmp_path):
     data = Path(__file__).parent / "data" / folder
@@ -203,7 +212,7 @@ def test_a_folder_of_each_format_opens_whole(folder, tmp_path):
     for name, policy in policies.items():
         np.testing.assert_allclose(policy(expected["obs"]), expected[name], rtol=1e-4)
     assert "test tasks: goal" in umrl.write_report(run).read_text()
-    settings = json.loads((run / "run.json").read_text())["settings"]
+    settings = read_manifest(run / "run.json")["settings"]
     del settings["discover"], settings["meta"]  # as in the command that made it
     continued = umrl.train(out=run, progress=False, **settings | {"meta_steps": 1000})
     assert continued.summary()["meta_steps"] >= 1000

@@ -195,8 +195,6 @@ class InferSettings(Group):
     """the share of PPO's noise and KL target that meta-training fades to"""
     fade: Positive = 30
     """rounds in which it gets halfway there"""
-    average: Count = 12
-    """rounds over which the policy's weights are averaged"""
     repertoire: Count = 512
     """recent episodes from which it keeps sample steps"""
     breeding: Annotated[float, Field(ge=0, le=10)] = 0.7

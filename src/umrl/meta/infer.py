@@ -18,7 +18,7 @@ from umrl.meta.landmarks import Landmarks
 from umrl.meta.reflexes import CHILDREN, Reflexes
 from umrl.meta.repertoire import Repertoire
 from umrl.rl.dynamics import ADAM, BATCH, Dynamics, fit_dynamics, init_dynamics
-from umrl.rl.networks import GaussianPolicy, blank_optimizer, blend, fit_normalizer
+from umrl.rl.networks import blank_optimizer, fit_normalizer
 from umrl.rl.noise import step_sizes
 from umrl.rl.practice import (
     Practised,
@@ -42,7 +42,6 @@ MOST_UPDATES = 200
 class InferState(NamedTuple):
     skills: Practised
     noise: Array  # before it fades
-    average: GaussianPolicy  # of recent rounds, which smooths out the jitter of PPO's steps
     repertoire: Repertoire
     dynamics: Dynamics
     dynamics_optimizer: optax.OptState
@@ -72,7 +71,6 @@ class Infer:
         return InferState(
             skills,
             np.asarray(skills.noise, np.float32),
-            skills.ppo.policy,
             Repertoire.blank(self.spec, self.settings.repertoire, task_size),
             dynamics,
             blank_optimizer(ADAM, dynamics.network),
@@ -100,7 +98,6 @@ class Infer:
         )
         kept = jax.tree.map(lambda x: x[:steady], episodes)
         repertoire = state.repertoire.add(plans[:steady, 0], kept, rng)
-        average = blend(state.average, skills.ppo.policy, index, self.settings.average)
         dynamics, reflexes = state.dynamics, state.reflexes
         generation = (1 + CHILDREN) * reflexes.episodes.valid.size
         share = self.settings.breeding * count * self.spec.horizon / (generation or np.inf)
@@ -120,9 +117,7 @@ class Infer:
             dynamics, state.dynamics_optimizer, *self._draw_batches(steps, dynamics, rng), rate
         )
         landmarks = state.landmarks.add(episodes, steps, rng)
-        state = InferState(
-            skills, noise, average, repertoire, dynamics, optimizer, landmarks, reflexes
-        )
+        state = InferState(skills, noise, repertoire, dynamics, optimizer, landmarks, reflexes)
         metrics |= {name: metrics[name] + cost for name, cost in tally(*taken).items()}
         return state, metrics | {"dynamics_error": error}
 
@@ -141,7 +136,7 @@ class Infer:
         return False
 
     def learner(self, state: InferState) -> InferLearner:
-        learned = state.skills.view, state.average, state.repertoire, state.dynamics
+        learned = state.skills.view, state.skills.ppo.policy, state.repertoire, state.dynamics
         return InferLearner(
             *learned, state.landmarks, state.reflexes, self.spec, self.settings, self.ppo.legs
         )

@@ -24,7 +24,6 @@ from umrl.rl.networks import (
     Mlp,
     Normalizer,
     blank_optimizer,
-    blend,
     fit_change_normalizer,
     fit_normalizer,
     make_mlp,
@@ -84,7 +83,7 @@ class Pearl:
         updates = math.ceil(cost["env_steps"] * settings.updates_per_step)
         learned, metrics = train_chunk(state, family, updates, rng.integers(2**31), settings)
         metrics |= {"pre_update_return": returns[0], "post_update_return": returns[-1]}
-        average = blend(state.average, learned.acting, index, settings.average)
+        average = _blend(state.average, learned.acting, index, settings.average)
         return state._replace(learned=learned, average=average), cost | metrics
 
     def _try(
@@ -181,3 +180,10 @@ def _rewards(
     label = partial(critic_rewards, family, unit=1, settings=settings)
     rewards, ended = jax.vmap(label)(tasks, replay.steps(rows, steps))
     return rewards * ~ended
+
+
+def _blend[State](average: State, weights: State, index: int, rounds: int) -> State:
+    """A running average over about `rounds` rounds, which soon forgets the first ones."""
+    share = np.float32(max(1 / rounds, 3 / (index + 3)))
+    on_host = jax.device_get((average, weights))  # op by op, a GPU is slower
+    return jax.tree.map(lambda old, new: old + share * (new - old), *on_host)

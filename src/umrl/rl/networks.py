@@ -72,13 +72,6 @@ def descend(loss: Callable[..., Array], network: Mlp, batches: Any, rate: Any) -
     return jax.lax.scan(update, (network, adam.init(network)), batches)[0][0]
 
 
-def blend[State](average: State, weights: State, index: int, rounds: int) -> State:
-    """A running average over about `rounds` rounds, which soon forgets the first ones."""
-    share = np.float32(max(1 / rounds, 3 / (index + 3)))
-    on_host = jax.device_get((average, weights))  # op by op, a GPU is slower
-    return jax.tree.map(lambda old, new: old + share * (new - old), *on_host)
-
-
 class Normalizer(eqx.Module):
     mean: Array
     std: Array

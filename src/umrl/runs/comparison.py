@@ -29,6 +29,8 @@ class ComparisonFolder:
         manifest = files.read_json(self.path / MANIFEST)
         with files.reading(self.path / MANIFEST):
             files.check_format(manifest["format"], self.path / MANIFEST)
+            for method in manifest["methods"].values():
+                method.pop("infer.average", None)  # a setting up to format 4
             return {part: dict(manifest[part]) for part in ("shared", "methods")}
 
     def write_manifest(self, manifest: dict[str, Any]) -> None:

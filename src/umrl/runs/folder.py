@@ -158,6 +158,7 @@ def read_manifest(path: Path) -> dict[str, Any]:
         for part, kind in (("settings", dict), ("environment", dict), ("versions", list)):
             if not isinstance(manifest[part], kind):
                 raise ValueError(f"its {part} cannot be read")
+        manifest["settings"].get("infer", {}).pop("average", None)  # a setting up to format 4
     return dict(manifest)
 
 
