@@ -129,7 +129,7 @@ def test_a_saved_comparison_opens_with_nothing_left_to_do(tmp_path):
 
 def test_a_comparison_that_names_a_retired_setting_goes_on(tmp_path):
     given = {"methods": ["slow+infer"], "seeds": 1, "preset": "smoke", "sim.horizon": 5}
-    given |= {"discovery_steps": 1, "meta_steps": 1, "test": {"count": 1, "episodes": 1}}
+    given |= {"discovery_steps": 1, "meta_steps": 1, "test": {"count": 2, "episodes": 1}}
     first = umrl.compare("point", out=tmp_path, progress=False, **given)
     manifest = json.loads((file := tmp_path / "comparison.json").read_text())
     manifest["methods"]["slow+infer"]["infer.average"] = 12
