@@ -39,7 +39,7 @@ def writing(path: Path) -> Iterator[None]:
 def reading(path: Path) -> Iterator[None]:
     try:
         yield
-    except (OSError, ValueError, LookupError, TypeError, SafetensorError) as error:
+    except (OSError, ValueError, LookupError, TypeError, AttributeError, SafetensorError) as error:
         raise UmrlError(
             f"{path} is damaged or missing ({describe(error)}); restore it from a copy, or train "
             "into a new folder"
