@@ -25,8 +25,10 @@ from umrl.meta.steering import Helm
 BUDGETS = ["--discovery-steps=3000000", "--meta-steps=1500000"]
 DISCOVERY = {
     "all observations alike": "--slow.focus=0",
+    "no measure of control": "--no-slow.control",
     "ranges fixed": "--no-slow.refit",
     "no cost of posture": "--slow.poise=0",
+    "one task an episode": "--ppo.change=0",
     "noise 0.6, not measured": "--ppo.noise=0.6",
 }
 META = {"noise does not fade": "--infer.calm=1"}
