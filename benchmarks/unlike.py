@@ -70,6 +70,7 @@ def against_controls(out, learner, name, family, count, sac_counts):
     return {"seed": seed, "tasks": count, "for SAC": list(sac_counts.values())} | {
         f"after {mark}": {"umrl": round(ours[mark].mean(), 1), "each": str(ours[mark].round(1))}
         | {control: describe(mark, returns[mark]) for control, returns in controls.items()}
+        | {"each of SAC": str(sac[mark].round(2))}
         for mark in marks
     }
 

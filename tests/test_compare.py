@@ -13,6 +13,7 @@ from probes import snapshot
 import umrl
 from umrl.cli import main
 from umrl.compare_settings import CompareSettings
+from umrl.comparison.jobs import jobs_of
 from umrl.comparison.methods import make_methods
 from umrl.comparison.summary import Outcomes, summarise
 from umrl.given import merge, validate
@@ -152,6 +153,41 @@ def test_other_physics_is_refused(tmp_path):
     umrl.compare("ant", out=tmp_path, progress=False, **given)
     with pytest.raises(umrl.UmrlError, match="integrator is None there and rk4 here"):
         umrl.compare("ant", out=tmp_path, **given, **{"sim.integrator": "rk4"})
+
+
+@pytest.fixture
+def own(tmp_path):
+    return Path(shutil.copy(Path(__file__).parents[1] / "examples/own.py", tmp_path))
+
+
+def test_an_edit_of_the_users_tasks_gives_new_results_and_keeps_the_old(own, tmp_path):
+    given = {"methods": ["zero"], "seeds": 1, "sim.horizon": 5, "progress": False}
+    given["test"] = {"tasks": f"{own}:corners", "count": 2, "episodes": 1}
+    near = umrl.compare("point", out=tmp_path / "out", **given)["tables"]["returns"][-1]
+    before = job_times(tmp_path)
+    own.write_text(own.read_text().replace("0.4", "0.8"))
+    far = umrl.compare("point", out=tmp_path / "out", **given)["tables"]["returns"][-1]
+    assert far["mean"] == pytest.approx(2 * near["mean"])
+    assert before.items() < job_times(tmp_path).items()
+
+
+@pytest.mark.parametrize(
+    ("env", "method", "redone"),
+    [
+        ("point", "diayn+maml", []),
+        ("point", "diayn+{}:Holds", ["meta", "test"]),
+        ("point", "{}:corners+maml", ["meta", "test"]),
+        ("point", "{}:Wander+maml", ["discovery", "meta", "test"]),
+        ("{}:make", "vime", ["discovery", "test"]),
+    ],
+)
+def test_an_edit_redoes_only_the_jobs_that_rest_on_it(own, env, method, redone):
+    asked, env = CompareSettings(methods=[method.format(own)]), env.format(own)
+    (method,) = make_methods(asked, {"env": env}, 0)
+    before = jobs_of(method, env, asked.test)
+    own.write_text(own.read_text().replace("64", "65"))
+    after = jobs_of(method, env, asked.test)
+    assert [stage for stage in after if after[stage].folder != before[stage].folder] == redone
 
 
 def test_a_failed_seed_is_reported_as_failed_and_tried_again(tmp_path, capsys):

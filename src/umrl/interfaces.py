@@ -103,6 +103,11 @@ def extras_of(family: TaskFamily | None) -> tuple[str, ...]:
     return getattr(family, "extras", ())
 
 
+def foresight_of(family: TaskFamily) -> Array:
+    """How many times as far ahead as usual PPO should look, if a family gives a `foresight`."""
+    return getattr(family, "foresight", 1)
+
+
 @runtime_checkable
 class Steering(Protocol):
     """What a task family may add, so that a policy learns its tasks quickly and can be aimed."""

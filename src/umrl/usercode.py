@@ -2,6 +2,7 @@
 
 import runpy
 import sys
+import zlib
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -33,6 +34,13 @@ def find_again(reference: str, code: Code) -> str:
             "file again with --code, or code= in Python"
         )
     return f"{same[0]}:{name}"
+
+
+def edition(*references: str | None) -> str:
+    """A suffix that changes with the contents of any Python files named, or none if none are."""
+    files = dict.fromkeys(x.rpartition(":")[0] for x in references if x and names_code(x))
+    contents = b"".join(Path(file).expanduser().read_bytes() for file in files)
+    return f"_code-{zlib.crc32(contents):08x}" if files else ""
 
 
 def load_function(reference: str) -> Callable[..., Any]:

@@ -16,6 +16,7 @@ from umrl.errors import UmrlWarning
 from umrl.experiments.training import of_discovery
 from umrl.runs.comparison import folder_name
 from umrl.runs.files import write_json
+from umrl.usercode import edition
 
 OUTCOME = "job.json"  # written last, so it marks the job as done
 
@@ -54,17 +55,19 @@ def jobs_of(method: Method, env: EnvSource, test: ExamSettings) -> dict[str, Job
 
 
 def _stages(method: Method, test: ExamSettings) -> Iterator[tuple[str, str, Any]]:
+    """An edit of the user's code gives other folders to the jobs that rest on it."""
     settings, name = method.settings, folder_name(method.name)
-    seed = f"seed-{settings.seed}"
+    code = settings.env, settings.discover, settings.tasks, settings.meta, test.tasks
+    explored, trained, tested = (f"seed-{settings.seed}{edition(*code[:n])}" for n in (2, 4, 5))
     if method.discovers:
         alike = json.dumps(of_discovery(settings) | {"discovery_seed": None}, sort_keys=True)
         shared = f"{folder_name(str(settings.discover))}_{zlib.crc32(alike.encode()):08x}"
-        yield "discovery", f"discovery/{shared}/{seed}", work.discover
+        yield "discovery", f"discovery/{shared}/{explored}", work.discover
     if method.kind == "vime":
-        yield "discovery", f"runs/{name}/{seed}", work.pretrain
+        yield "discovery", f"runs/{name}/{explored}", work.pretrain
     if method.kind == META_LEARNED:
-        yield "meta", f"runs/{name}/{seed}", work.meta_train
-    results = f"{test_folder(test)}/methods/{name}/{seed}"
+        yield "meta", f"runs/{name}/{trained}", work.meta_train
+    results = f"{test_folder(test)}/methods/{name}/{tested}"
     if method.kind != DISCOVERY_ALONE:
         yield "test", f"{results}_{method.episodes}-episodes", work.take_test
     if method.kind == META_LEARNED and test.checkpoints:

@@ -15,7 +15,7 @@ import numpy as np
 from jax.tree_util import Partial
 
 from umrl.envs.rollout import Env, random_episodes, rollout, tally
-from umrl.interfaces import Array, Episodes, Metrics, Steering, TaskFamily
+from umrl.interfaces import Array, Episodes, Metrics, Steering, TaskFamily, foresight_of
 from umrl.rl.advantages import value_of_ending
 from umrl.rl.networks import GaussianPolicy, Normalizer, moments
 from umrl.rl.noise import find_noise
@@ -182,7 +182,7 @@ def _learn(
     valid = each.valid[:, 0]
     rewards = jnp.where(valid, rewards, 0)
     mean, _ = moments(rewards, valid)
-    foresight = getattr(family, "foresight", 1)  # times as far ahead, and as wary of an ending
+    foresight = foresight_of(family)  # it is also that much more wary of an ending
     discount, decay = (x ** (1 / foresight) for x in (settings.discount, settings.trace_decay))
     if family.invented:
         rewards += each.terminated * value_of_ending(rewards, valid, discount, foresight)
