@@ -1,14 +1,16 @@
 import json
 from dataclasses import replace
 
+import gymnasium
 import jax
 import numpy as np
 import pytest
-from probes import play, reach
+from probes import Walker, play, reach
 
 import umrl
 from umrl import UmrlError, UmrlWarning
 from umrl.cli import main
+from umrl.envs.rollout import random_episodes
 
 STANDING_STILL = -50  # on `reach`
 
@@ -71,6 +73,22 @@ def test_fine_tuning_learns_what_the_skills_never_did(tmp_path):
     learner = umrl.train("point", out=tmp_path, infer={"patience": 0}, progress=False, **untrained)
     searched, tuned = (learner.adapt(reach, n).policy_return for n in (30, 200))
     assert searched < -25 < -10 < tuned
+
+
+def beside_a_constant():
+    space = gymnasium.spaces.Box(-np.inf, np.inf, (3,), np.float64)
+    return gymnasium.wrappers.TransformObservation(Walker(), lambda x: np.append(x, 9.8), space)
+
+
+def test_an_observation_that_never_varies_is_no_target(tmp_path):
+    untrained = {"discovery_steps": 1, "meta_steps": 1, "preset": "smoke", "sim.horizon": 100}
+    learner = umrl.train(beside_a_constant, out=tmp_path, progress=False, **untrained)
+    core, env = learner.core, learner.run.simulator(beside_a_constant)
+    for rng in np.random.default_rng(0).spawn(8):
+        episodes = random_episodes(env, 1, rng)
+        east = core.update(core.start(rng), episodes, episodes.next_obs[..., 0]).guess.task
+        assert east[:6].tolist() == [1, 0, 0, 0, 0, 0]
+        assert east[6] > 0
 
 
 def test_a_learner_that_never_follows_its_model_still_searches(default_learner, monkeypatch):

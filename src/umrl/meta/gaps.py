@@ -24,10 +24,17 @@ def with_gaps(steps: Array, gaps: Array) -> Array:
     return steps.__array_namespace__().concat(parts, axis=1)
 
 
-def find_gaps(steps: np.ndarray, rewards: np.ndarray) -> np.ndarray:
-    """Those whose length explains the standardised `rewards`."""
+def find_gaps(steps: np.ndarray, rewards: np.ndarray, constant: Array) -> np.ndarray:
+    """Those whose length explains the standardised `rewards`.
+
+    What was `constant` [O] in training, and still is, is no target. Its gap would pass for the
+    mover itself, and hide that from the tasks.
+    """
     obs, best, found = steps[:, : steps.shape[1] // 2], LEAST_SHARE, NONE
+    constant = constant & (np.ptp(obs, axis=0) == 0)
     for movers, target in _candidates(steps) if len(steps) > 2 * BINS else ():
+        if constant[target].all():
+            continue
         distances = ((obs[:, movers] - obs[:, None, target]) ** 2).sum(-1)
         bins = np.array_split(rewards[distances.argsort(0)] - rewards.mean(), BINS)
         between = np.sum([len(x) * x.mean(0) ** 2 for x in bins], axis=0)

@@ -134,7 +134,8 @@ class InferLearner(eqx.Module):
     def relabelled(self, rewards: Array, rng: np.random.Generator) -> Belief:
         known = self.repertoire.filled()
         steps = describe_steps(known.pairs, known.actions)
-        model = fit_rewards(steps, rewards.ravel(), place_of(self.view.family), rng)
+        place = place_of(self.view.family)
+        model = fit_rewards(steps, rewards.ravel(), place, rng, constant=known.constant())
         guess = make_guess(
             model, self.view.family, self.repertoire, self.reflexes, self.spec.horizon, False
         )
@@ -148,7 +149,8 @@ class InferLearner(eqx.Module):
     def _refit(self, state: Belief, rng: np.random.Generator) -> tuple[Belief, RewardModel]:
         seen, family = state.memory.filled(), self.view.family
         steps = describe_steps(seen.pairs, seen.actions)
-        model = fit_rewards(steps, seen.rewards, place_of(family), rng, seen.ended)
+        constant = self.repertoire.constant()
+        model = fit_rewards(steps, seen.rewards, place_of(family), rng, seen.ended, constant)
         guess = make_guess(
             model, family, self.repertoire, self.reflexes, self.spec.horizon, seen.ended.any()
         )

@@ -41,6 +41,10 @@ class Repertoire(NamedTuple):
     def filled(self) -> Repertoire:
         return Repertoire(*(x[: max(1, np.count_nonzero(self.lengths))] for x in self))
 
+    def constant(self) -> Array:
+        """[O]: the observations that never vary."""
+        return np.ptp(self.filled().pairs, axis=(0, 1, 2)) == 0
+
     def as_episodes(self) -> Episodes:
         """[L, SAMPLES] episodes of one step each. They have no choices."""
         actions, never = self.actions[:, :, None], np.zeros(self.actions.shape[:2], bool)

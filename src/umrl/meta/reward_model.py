@@ -51,19 +51,21 @@ def fit_rewards(
     place: list[int],
     rng: np.random.Generator,
     ended: np.ndarray | None = None,
+    constant: Array = False,
 ) -> RewardModel:
     """`steps` [N, 2 O + 1] are in the order taken, which is how noise is told from misfit.
 
-    Where the steps leave it open, a peak in the signals `place` is preferred.
+    Where the steps leave it open, a peak in the signals `place` is preferred. `constant` [O]
+    marks the observations that never varied in training.
     """
     steps, rewards = steps.astype(float), rewards.astype(float)
     if ended is not None and 0 < ended.mean() < 1:
-        model = fit_rewards(steps[~ended], rewards[~ended], place, rng)
+        model = fit_rewards(steps[~ended], rewards[~ended], place, rng, None, constant)
         return model._replace(bonus=float((rewards[ended] - model.predict(steps[ended])).mean()))
-    model = _fit(steps, rewards, place, rng)
+    model = _fit(steps, rewards, place, rng, constant)
     if model.explained < USABLE or model.coarse or (model.complete and len(model.terms) < 2):
         return model
-    other = _fit(earlier(steps), rewards, place, rng)._replace(early=True)
+    other = _fit(earlier(steps), rewards, place, rng, constant)._replace(early=True)
     fewer = len(other.terms) < len(model.terms)
     return other if 1 - other.explained < (1 - model.explained) * (1 if fewer else 0.7) else model
 
@@ -76,11 +78,15 @@ def earlier(steps: Array, share: Array = 1) -> Array:
 
 
 def _fit(
-    steps: np.ndarray, rewards: np.ndarray, place: list[int], rng: np.random.Generator
+    steps: np.ndarray,
+    rewards: np.ndarray,
+    place: list[int],
+    rng: np.random.Generator,
+    constant: Array,
 ) -> RewardModel:
     centred = (rewards - rewards.mean()) / (rewards.std() or 1)
     rows, signals = _telling_rows(centred, rng), steps.shape[1] - 1
-    gaps = find_gaps(steps[rows], centred[rows])
+    gaps = find_gaps(steps[rows], centred[rows], constant)
     steps, place = with_gaps(steps, gaps), [*range(signals, signals + len(gaps))] or place
     terms = Regression(steps[rows], centred[rows], place).best_terms()
     columns = design(terms, steps)
