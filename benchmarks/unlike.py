@@ -81,15 +81,6 @@ def odd_reward(name, out, seeds):
     save(f"unlike-{name.replace(' ', '-')}", figures)
 
 
-def early(out, seeds):
-    """After 5 episodes, one unsolved task in 8 leaves a lead undecided."""
-    learner, _ = trained(out, "ant", seeds[0])
-    for name in ("heading", "joint"):
-        save(
-            f"unlike-{name}-early", against_controls(out, learner, name, ODD[name], 20, {(5,): 20})
-        )
-
-
 def own_reward(name, out, seeds):
     env, count, sac_count, *flags = BODIES[name]
     learner, cost = trained(out, env, seeds[0], *flags)
@@ -107,4 +98,4 @@ def goals(name, out, seeds):
 if __name__ == "__main__":
     kinds = (odd_reward, ODD), (own_reward, BODIES), (goals, GOALS)
     experiments = {name: partial(run, name) for run, names in kinds for name in names}
-    main(__doc__, experiments | {"early": early})
+    main(__doc__, experiments)
