@@ -57,8 +57,12 @@ def jobs_of(method: Method, env: EnvSource, test: ExamSettings) -> dict[str, Job
 def _stages(method: Method, test: ExamSettings) -> Iterator[tuple[str, str, Any]]:
     """An edit of the user's code gives other folders to the jobs that rest on it."""
     settings, name = method.settings, folder_name(method.name)
-    code = settings.env, settings.discover, settings.tasks, settings.meta, test.tasks
-    explored, trained, tested = (f"seed-{settings.seed}{edition(*code[:n])}" for n in (2, 4, 5))
+    exploring = settings.env, settings.discover
+    training = *exploring, settings.tasks, settings.meta
+    explored, trained, tested = (
+        f"seed-{settings.seed}{edition(*code)}"
+        for code in (exploring, training, (*training, test.tasks))
+    )
     if method.discovers:
         alike = json.dumps(of_discovery(settings) | {"discovery_seed": None}, sort_keys=True)
         shared = f"{folder_name(str(settings.discover))}_{zlib.crc32(alike.encode()):08x}"
