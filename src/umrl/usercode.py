@@ -36,9 +36,14 @@ def find_again(reference: str, code: Code) -> str:
     return f"{same[0]}:{name}"
 
 
+def files_named(*references: str | None) -> list[str]:
+    """The file of each FILE.py:NAME among these, once."""
+    return [*dict.fromkeys(x.rpartition(":")[0] for x in references if x and names_code(x))]
+
+
 def edition(*references: str | None) -> str:
     """A suffix that changes with the contents of any Python files named, or none if none are."""
-    files = dict.fromkeys(x.rpartition(":")[0] for x in references if x and names_code(x))
+    files = files_named(*references)
     contents = b"".join(Path(file).expanduser().read_bytes() for file in files)
     return f"_code-{zlib.crc32(contents):08x}" if files else ""
 

@@ -22,7 +22,7 @@ from umrl.runs.files import write_bytes, write_json
 from umrl.runs.folder import MODEL, RunFolder
 from umrl.settings import GROUPS, Settings
 from umrl.spec import EnvSpec
-from umrl.usercode import name_of, names_code
+from umrl.usercode import files_named, name_of, names_code
 
 # These say how long and on what a run goes on, not which run it is.
 BUDGETS = (
@@ -75,8 +75,7 @@ def train(
 
 def own_code(settings: Settings) -> list[str]:
     """The files of the user's own methods, which the caller has named in these settings."""
-    named = map(str, (settings.discover, settings.tasks, settings.meta))
-    return [*dict.fromkeys(x.rpartition(":")[0] for x in named if names_code(x))]
+    return files_named(settings.discover, settings.tasks, settings.meta)
 
 
 def build_parts(settings: Settings, spec: EnvSpec) -> tuple[TaskFamily | None, Discovery[Any]]:
