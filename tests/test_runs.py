@@ -199,6 +199,7 @@ def test_training_stops_when_most_simulations_blow_up(method, count, tmp_path, m
         "format-3",
         "format-4",
         "format-5",
+        "format-6",
     ],
 )
 def test_a_folder_of_each_format_opens_whole(folder, tmp_path):

@@ -78,9 +78,9 @@ def test_a_reward_of_the_place_alone_needs_no_route(learner, reward, expected, s
 
 
 def test_only_a_better_trial_becomes_the_best_route():
-    route = Route("new", "old", result=5, failures=2)
-    assert route.judged(4)[1:4] == ("old", 5, 3)
-    assert route.judged(6)[1:4] == ("new", 6, 0)
+    route = Route("new", "old", "new turn", "old turn", result=5, failures=2)
+    assert route.judged(4)[:6] == ("new", "old", "new turn", "old turn", 5, 3)
+    assert route.judged(6)[:6] == ("new", "new", "new turn", "new turn", 6, 0)
 
 
 def test_a_reward_of_the_posture_is_first_tried_by_a_shift(learner):

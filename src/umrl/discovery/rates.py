@@ -7,6 +7,7 @@ would pass it over. It is judged by its running sum instead, which is the missin
 import numpy as np
 
 from umrl.interfaces import Array, Episodes
+from umrl.rl.rotations import find_quaternions
 
 MOST_STEPS = 4096
 PAIRED = 0.7  # correlation of a position's change with its speed
@@ -44,11 +45,10 @@ def summed(episodes: Episodes, rates: Array) -> Episodes:
 def _spins(before: Array, after: Array) -> Array:
     """The angular velocities of any quaternion: products of its four numbers and their changes."""
     middle, spins = _standard(after + before), np.zeros(after.shape[1], bool)
-    for first in range(after.shape[1] - 3):
-        turn, last = after[:, first : first + 4], before[:, first : first + 4]
-        if np.allclose((turn**2).sum(1), 1, atol=1e-3):
-            products = np.einsum("ni,nj->nij", turn, turn - last).reshape(-1, 16)
-            spins |= (products @ np.linalg.lstsq(products, middle)[0]).std(0) > PAIRED
+    for four in find_quaternions(after):
+        turn, last = after[:, four], before[:, four]
+        products = np.einsum("ni,nj->nij", turn, turn - last).reshape(-1, 16)
+        spins |= (products @ np.linalg.lstsq(products, middle)[0]).std(0) > PAIRED
     return spins
 
 

@@ -2,8 +2,8 @@
 
 1. Tour the surroundings until the rewards depend on something.
 2. Fit a reward model, and run the task that it asks for. Refit after each episode.
-3. If it asks for what training hardly practised, shift the posture, try a reflex, or rehearse in
-   the learned dynamics. If it asks for travel that no one task expresses, steer by a route.
+3. If it asks for what training hardly practised, turn, shift the posture, try a reflex, or rehearse
+   in the learned dynamics. If it asks for travel that no one task expresses, steer by a route.
 4. Search: try what the model ranks high in the repertoire, and variations of the best task.
 5. Fine-tune the policy on that task by trust-region steps, for ever.
 
@@ -76,9 +76,9 @@ class InferLearner(eqx.Module):
 
     def act(self, state: Belief, obs: Array, noise: Array, step: Array | None) -> Array:
         if step is None:
-            return state.tuning.best(self.view(state.route.best_task(state.task, obs), obs)).mean
+            return state.tuning.best(self.view(*state.route.best_shown(state.task, obs))).mean
         task = task_at(state.plan, step, self.spec.horizon)
-        inputs = self.view(state.route.trial_task(task, obs), obs)
+        inputs = self.view(*state.route.trial_shown(task, obs))
         # It explores by its choice of tasks. Only fine-tuning needs noise in the actions.
         return state.tuning.policy(inputs).sample(noise * state.tuning.noisy)
 
@@ -94,7 +94,7 @@ class InferLearner(eqx.Module):
         # An episode that was only cut short is scored as if it had gone on alike.
         result = rewards[:length].mean() * (length if episode.terminated else self.spec.horizon)
         if state.episodes >= self.settings.search_episodes:
-            inputs = self.view, partial(state.route.best_task, state.task)
+            inputs = self.view, partial(state.route.best_shown, state.task)
             tuning = tune(state.tuning, *inputs, episode, rewards, result, self.settings)
             return state._replace(tuning=tuning)
 
@@ -200,8 +200,7 @@ class InferLearner(eqx.Module):
         tuning = state.tuning._replace(policy=self.policy, best=policy)
         state = state.trying(best)._replace(task=best, tuning=tuning, route=route)
         if state.episodes >= self.settings.search_episodes:
-            route = route._replace(trial=route.best, playing=route.leads)
-            return state._replace(tuning=tuning.begin(to_beat), route=route)
+            return state._replace(tuning=tuning.begin(to_beat), route=route.keeping_to_best())
         if (safe := self._safe_task(state, to_beat)) is not None:
             return state.trying(safe)
         # What has held off a rehearsal on the strength of one episode must show that again.
@@ -219,10 +218,13 @@ class InferLearner(eqx.Module):
         self, state: Belief, helm: Helm, wish: Wish | None, rng: np.random.Generator
     ) -> Belief | None:
         patient = state.route.failures < self.settings.patience
+        usual = self.repertoire.filled().pairs
+        if patient and (trial := helm.try_turn(state, wish, usual)):
+            return trial
         if patient and (trial := helm.try_route(state, wish, self.landmarks.filled().starts, rng)):
             return trial
         if wish and self._may_rehearse(state):
-            return helm.try_posture(state, wish, self.policy, self.repertoire.filled().pairs)
+            return helm.try_posture(state, wish, self.policy, usual)
         return None
 
     def _try_policy(

@@ -13,6 +13,7 @@ import optax
 
 from umrl.interfaces import Array, Steering, Wish
 from umrl.meta.memory import Memory
+from umrl.meta.turn import Turn
 from umrl.rl.imagination import World, climb
 from umrl.rl.networks import GaussianPolicy, Mlp, descend, make_mlp
 
@@ -25,10 +26,15 @@ FENCE = 2  # the cost of each spread beyond the places seen, in the rewards' sta
 
 
 class Route(NamedTuple):
-    """A pilot is a network from an observation to what it adds to the task of standing still."""
+    """A pilot is a network from an observation to what it adds to the task of standing still.
+
+    A route has either a pilot or a turn, and the other is blank.
+    """
 
     trial: Mlp
     best: Mlp
+    trial_turn: Turn
+    best_turn: Turn
     result: Array = np.float32(-np.inf)  # the real return of `best`
     failures: Array = np.int32(0)  # to beat that, in a row
     playing: Array = np.False_  # the next episode is of `trial`
@@ -37,19 +43,29 @@ class Route(NamedTuple):
     @staticmethod
     def blank(obs_size: int, task_size: int) -> Route:
         pilot = make_mlp(np.random.default_rng(0), obs_size, WIDTH, task_size, output_gain=0)
-        return Route(pilot, pilot)
+        turn = Turn.blank(obs_size, task_size)
+        return Route(pilot, pilot, turn, turn)
 
-    def best_task(self, task: Array, obs: Array) -> Array:
-        return task + self.leads * self.best(obs)
+    @property
+    def turns(self) -> bool:
+        return bool(self.trial_turn.picking.any())
 
-    def trial_task(self, task: Array, obs: Array) -> Array:
-        return task + self.playing * self.trial(obs)
+    def best_shown(self, task: Array, obs: Array) -> tuple[Array, Array]:
+        """The task and the observation for the skills."""
+        return self.best_turn.shown(task + self.leads * self.best(obs), obs, self.leads)
+
+    def trial_shown(self, task: Array, obs: Array) -> tuple[Array, Array]:
+        return self.trial_turn.shown(task + self.playing * self.trial(obs), obs, self.playing)
+
+    def keeping_to_best(self) -> Route:
+        return self._replace(trial=self.best, trial_turn=self.best_turn, playing=self.leads)
 
     def judged(self, result: float) -> Route:
         state = self._replace(playing=np.False_)
         if result <= self.result:
             return state._replace(failures=np.int32(self.failures + 1))
-        return state._replace(best=self.trial, result=np.float32(result), failures=np.int32(0))
+        state = state._replace(best=self.trial, best_turn=self.trial_turn)
+        return state._replace(result=np.float32(result), failures=np.int32(0))
 
 
 def at_speed(family: Steering, obs_size: int, speed: Array = 0) -> Array:

@@ -1,6 +1,6 @@
-"""Gets more from a large body's skills without retraining them: by a route, or by a posture.
+"""Gets more from a large body's skills without retraining them: by a route, a turn or a posture.
 
-A small body needs neither, since its dynamics are learned well enough to rehearse in.
+A small body needs none of them, since its dynamics are learned well enough to rehearse in.
 """
 
 from typing import NamedTuple
@@ -12,8 +12,10 @@ from umrl.meta.belief import Belief
 from umrl.meta.posture import find_shift, is_new, shifted
 from umrl.meta.reflexes import is_small
 from umrl.meta.route import at_speed, pays_for_moves, plan_route
+from umrl.meta.turn import plan_turn
 from umrl.rl.networks import GaussianPolicy, Normalizer
 from umrl.rl.practice import View
+from umrl.rl.rotations import find_quaternions
 from umrl.spec import EnvSpec
 
 
@@ -28,11 +30,16 @@ class Helm(NamedTuple):
     def stay(self) -> Array:
         return at_speed(self.family, self.obs_size)
 
+    @property
+    def _sees_place(self) -> bool:
+        """Otherwise the practised observations are speeds."""
+        return bool((at_speed(self.family, self.obs_size, 1) != self.stay).any())
+
     def try_route(
         self, state: Belief, wish: Wish | None, starts: Array, rng: np.random.Generator
     ) -> Belief | None:
         """First once a task has been tried, and from then on without a wish."""
-        if (at_speed(self.family, self.obs_size, 1) == self.stay).all():  # it observes no place
+        if not self._sees_place or state.route.turns:
             return None
         memory = state.memory.filled()
         unsolved = not state.guess.complete and state.record.tries.any()
@@ -41,6 +48,23 @@ class Helm(NamedTuple):
             return None
         pilot = plan_route(self.family, memory, starts, rng)
         route = state.route._replace(trial=pilot, playing=np.True_)
+        return state.trying(self.stay)._replace(route=route)
+
+    def try_turn(self, state: Belief, wish: Wish | None, usual: Array) -> Belief | None:
+        """First if the wish is about the body's quaternion, then while the yaw explains enough."""
+        before, after = usual.reshape(-1, 2, self.obs_size).swapaxes(0, 1)
+        practised, fours = np.array(self.family.practised()), find_quaternions(after)
+        if len(practised) != 2 or not fours:
+            return None
+        named = wish and not self._is_travel(wish) and np.isin(wish.signals, np.r_[fours[0]]).any()
+        if not (state.route.turns or (named and np.isinf(state.route.result))):
+            return None
+        moves = (after - self._sees_place * before)[:, practised]
+        hurry = Wish(practised + self._sees_place * self.obs_size, np.zeros(2), np.eye(2)[0])
+        walk = (self.family.aim(hurry) - self.stay) / 2
+        if not (turn := plan_turn(fours[0], state.memory.filled(), after, moves, walk)):
+            return None
+        route = state.route._replace(trial_turn=turn, playing=np.True_)
         return state.trying(self.stay)._replace(route=route)
 
     def try_posture(

@@ -45,7 +45,7 @@ def start_tuning(policy: GaussianPolicy, spec: EnvSpec, settings: InferSettings)
 def tune(
     state: Tuning,
     view: View,
-    task_at: Callable[[Array], Array],  # from observations
+    shown: Callable[[Array], tuple[Array, Array]],  # from observations to what `view` takes
     episode: Episodes,
     rewards: Array,
     result: float,
@@ -61,7 +61,7 @@ def tune(
         state = state._replace(batch=batch, taken=taken)
         if taken < size:
             return state
-        policy = _step(state.policy, view, task_at(batch[0].obs), *batch, settings.tuning_kl)
+        policy = _step(state.policy, view, shown(batch[0].obs), *batch, settings.tuning_kl)
         return state._replace(policy=policy, noisy=np.zeros((), bool), tested=np.float32(0))
     state = state._replace(tested=np.float32(state.tested + result / TESTS), taken=taken)
     if taken < size + TESTS:
@@ -73,8 +73,8 @@ def tune(
 
 @jax.jit
 def _step(
-    policy: GaussianPolicy, view: View, task: Array, episodes: Episodes, rewards: Array, kl: Array
+    policy: GaussianPolicy, view: View, shown: Array, episodes: Episodes, rewards: Array, kl: Array
 ) -> GaussianPolicy:
     samples = make_samples(view.normalizer, episodes, rewards, DISCOUNT, TRACE_DECAY)
-    inputs = view(task, episodes.obs).reshape(len(samples.obs), -1)
+    inputs = view(*shown).reshape(len(samples.obs), -1)
     return natural_step(policy, samples._replace(obs=inputs), kl)

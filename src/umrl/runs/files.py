@@ -16,7 +16,7 @@ from safetensors.numpy import save
 
 from umrl.errors import UmrlError, describe
 
-FORMAT = 5
+FORMAT = 6
 # The default's arrays that earlier formats lack. They are read as they are before any training.
 ADDED_LATER = re.compile(
     r"landmarks/|reflexes|memory/ended|route/|/(rates|topples)$"
