@@ -41,7 +41,8 @@ def keep_to_the_model(learner, state, following, rng):
 
 # Each part, the reward and episodes on which it is meant to help, and what takes it out.
 ADAPTING = {
-    "posture": ("heading", 5, patch.object(Helm, "try_posture", return_value=None)),
+    "turn": ("heading", 5, patch.object(Helm, "try_turn", return_value=None)),
+    "posture": ("height", 5, patch.object(Helm, "try_posture", return_value=None)),
     "route": ("circle", 20, patch.object(Helm, "try_route", return_value=None)),
     "rehearsal": ("joint", 5, patch.object(InferLearner, "_ready_to_rehearse", return_value=False)),
     "search": ("sparse goal", 20, patch.object(InferLearner, "_next_trial", keep_to_the_model)),

@@ -60,7 +60,7 @@ class Worker:
         except EOFError, pickle.UnpicklingError:
             self.close()
             raise WorkerDied(
-                f"a process that simulates the environment died, with exit status "
+                f"a worker process died, with exit status "
                 f"{self.process.returncode}; check its memory, or {self._fix}"
             ) from None
         if isinstance(reply, UmrlError):

@@ -10,6 +10,7 @@ from jax.tree_util import Partial
 
 from umrl.envs.rollout import Env, rollout
 from umrl.errors import UmrlError
+from umrl.experiments.crew import Crew, Lesson, update_all
 from umrl.interfaces import Actor, Array, Episodes, Learner, Modelling, Studying
 
 # Episodes [K, E] in; the same cut at their endings, and their rewards [K, E, T], out.
@@ -19,7 +20,10 @@ type Labeller = Callable[[Episodes], tuple[Episodes, Array]]
 class Adaptation:
     """A learner's progress on K tasks, and the episodes that await its next update."""
 
-    def __init__(self, learner: Learner[Any], tasks: int, rng: np.random.Generator) -> None:
+    def __init__(
+        self, learner: Learner[Any], tasks: int, rng: np.random.Generator, crew: Crew | None = None
+    ) -> None:
+        self._update_all = crew.update_all if crew else update_all
         self.learner, self._compiled = learner, jax.device_put(learner)
         self._states = [learner.start(rng) for _ in range(tasks)]
         self._best: list[Any] | None = None
@@ -58,7 +62,8 @@ class Adaptation:
                 "train with --meta infer or --meta pearl"
             )
         self._note_range(episodes, rewards)
-        self._best, self._states = None, self._each(learner.study, (episodes, rewards))
+        lessons = self._lessons((episodes, rewards))
+        self._best, self._states = None, [jax.device_get(learner.study(*x)) for x in lessons]
 
     def snapshot(self) -> dict[str, Any]:
         """What it has learned, apart from the episodes that wait."""
@@ -68,11 +73,8 @@ class Adaptation:
         self._states = snapshot["states"]
         self._lowest, self._highest = map(np.array, snapshot["range"])
 
-    def _each(self, learn: Callable[..., Any], batch: tuple[Episodes, Array]) -> list[Any]:
-        return [
-            jax.device_get(learn(state, *jax.tree.map(itemgetter(k), batch)))
-            for k, state in enumerate(self._states)
-        ]
+    def _lessons(self, batch: tuple[Episodes, Array]) -> list[Lesson]:
+        return [(x, *jax.tree.map(itemgetter(k), batch)) for k, x in enumerate(self._states)]
 
     def _note_range(self, episodes: Episodes, rewards: Array) -> None:
         for row, values in enumerate([rewards, rewards.sum(-1, keepdims=True)]):
@@ -90,7 +92,8 @@ class Adaptation:
         if explore or not self.waiting:
             return self._states
         if self._best is None:
-            self._best = self._each(self.learner.update, jax.tree.map(self._pad, *self.waiting))
+            lessons = self._lessons(jax.tree.map(self._pad, *self.waiting))
+            self._best = self._update_all(self.learner, lessons)
         return self._best
 
     def actor(self, explore: bool) -> Actor:
@@ -130,6 +133,7 @@ def adapt_batch(
     marks: Iterable[int],
     seed: np.random.Generator,
     show: Callable[[int, str], None] = lambda episodes, figure: None,
+    crew: Crew | None = None,
 ) -> Curve:
     """Adapt up to the last mark. At each mark, measure one episode without exploration.
 
@@ -138,7 +142,7 @@ def adapt_batch(
     """
     start_rng, rng = seed.spawn(2)
     measure_seed = seed.integers(2**63)
-    adaptation = Adaptation(learner, tasks, start_rng)
+    adaptation = Adaptation(learner, tasks, start_rng, crew)
     returns, after, shown = [np.zeros((tasks, 0))], {}, {}
     taken = env_steps = unstable = 0
 

@@ -12,6 +12,7 @@ from umrl.baselines.scratch import RATES
 from umrl.envs.rollout import Env
 from umrl.errors import UmrlError
 from umrl.experiments.adaptation import Curve, Labeller, adapt_batch
+from umrl.experiments.crew import Crew
 from umrl.experiments.progress import bar
 from umrl.interfaces import Learner, TaskFamily
 from umrl.runs.files import read_tree
@@ -44,6 +45,7 @@ class Bench:
     seed: int
     progress: bool = False
     repeat: int = 0
+    crew: Crew | None = None
 
     @property
     def tasks(self) -> Any:
@@ -66,7 +68,7 @@ class Bench:
             label = partial(label_each, self.family, self.tasks)
         rng = stream(self.seed, f"episodes of {self.name}", self.repeat)
         with bar(title, max(marks), self.progress) as show:
-            return adapt_batch(learner, self.env, label, self.count, marks, rng, show)
+            return adapt_batch(learner, self.env, label, self.count, marks, rng, show, self.crew)
 
     def run_tuned(
         self,

@@ -1,5 +1,6 @@
 """`evaluate`: a learner beside the controls, on the same unseen tasks."""
 
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -12,11 +13,13 @@ from umrl.baselines.scratch import Scratch
 from umrl.envs import EnvSource
 from umrl.experiments.adaptation import Curve
 from umrl.experiments.bench import Bench, Curves, Tuned, batched_for, headline_marks
+from umrl.experiments.crew import Crew
 from umrl.experiments.exam import choose_exam
 from umrl.experiments.learner import TrainedLearner, load
 from umrl.experiments.stages import total
 from umrl.experiments.statistics import mean_interval
 from umrl.experiments.survey import best_episodes, thin
+from umrl.experiments.training import own_code
 from umrl.given import merge, validate
 from umrl.presets import SMOKE_EVALUATION, usual_episodes
 from umrl.runs.files import read_json
@@ -56,8 +59,13 @@ def evaluate(
     early = [batch * updates for updates in (0, 1, 2, 3) if batch * updates < episodes]
     marks = sorted({*early, *headline, episodes // 2, 3 * episodes // 4})
 
-    ours = test.run(settings.method, learner.core, marks)
-    controls, scratch = run_controls(learner, test, marks, headline, asked.sac)
+    # Other learners' updates are compiled, and a user's own classes cannot be imported.
+    shared = settings.meta == "infer" and not own_code(settings)
+    with Crew() as crew:
+        test = replace(test, crew=crew if shared else None)
+        ours = test.run(settings.method, learner.core, marks)
+        controls, scratch = run_controls(learner, test, marks, headline, asked.sac)
+        milestones = _milestones(learner, ours, test, headline[0])
     methods = {settings.method: dict.fromkeys(marks, ours)} | controls
 
     evaluation = {
@@ -69,7 +77,7 @@ def evaluate(
         "scratch_rates": list(scratch.rates.values()),
         "scratch_tuning_steps": scratch.steps,
         "methods": [_score(title, curves, ours, test) for title, curves in methods.items()],
-        "milestones": _milestones(learner, ours, test, headline[0]),
+        "milestones": milestones,
         "pictures": pictures_of(learner, ours, test),
     }
     suffix = "_sac" * asked.sac
@@ -84,8 +92,9 @@ def run_controls(
     """Also how scratch was tuned, for each of the `headline` marks."""
     spec, settings = learner.spec, batched_for(max(marks), learner.settings.maml)
     make = partial(Scratch, spec=spec, settings=settings)
-    scratch = test.run_tuned("scratch", make, marks, headline)
-    zero = test.run_fixed("zero action", ZeroAction(spec), marks)
+    alone = replace(test, crew=None)
+    scratch = alone.run_tuned("scratch", make, marks, headline)
+    zero = alone.run_fixed("zero action", ZeroAction(spec), marks)
     shuffled = test.run("shuffled rewards", Shuffled(learner.core), marks)
     curves = {
         "scratch": scratch.curves,
@@ -93,7 +102,7 @@ def run_controls(
         "shuffled rewards": dict.fromkeys(marks, shuffled),
     }
     if sac:
-        curves["SAC"] = dict.fromkeys(marks, test.run("SAC", SacLearner(spec, max(marks)), marks))
+        curves["SAC"] = dict.fromkeys(marks, alone.run("SAC", SacLearner(spec, max(marks)), marks))
     return curves, scratch
 
 
