@@ -33,7 +33,7 @@ BODIES = {
 # An id, its goals, and how many of them.
 GOALS = {
     "pusher-goal": ("Pusher-v5", Fingertip(), 12),
-    "inverted-pendulum-goal": ("InvertedPendulum-v5", Cart(), 36),
+    "inverted-pendulum-goal": ("InvertedPendulum-v5", Cart(), 120),
     "double-pendulum-goal": ("InvertedDoublePendulum-v5", Cart(), 24),
     "walker-speed": ("Walker2d-v5", Pace(), 24),
 }

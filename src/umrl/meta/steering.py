@@ -52,19 +52,21 @@ class Helm(NamedTuple):
 
     def try_turn(self, state: Belief, wish: Wish | None, usual: Array) -> Belief | None:
         """First if the wish is about the body's quaternion, then while the yaw explains enough."""
-        before, after = usual.reshape(-1, 2, self.obs_size).swapaxes(0, 1)
-        practised, fours = np.array(self.family.practised()), find_quaternions(after)
-        if len(practised) != 2 or not fours:
+        practised, route = np.array(self.family.practised()), state.route
+        first = np.isinf(route.result)
+        named = wish.signals if first and wish and not self._is_travel(wish) else ()
+        if len(practised) != 2 or not (route.turns or len(named)):
             return None
-        named = wish and not self._is_travel(wish) and np.isin(wish.signals, np.r_[fours[0]]).any()
-        if not (state.route.turns or (named and np.isinf(state.route.result))):
+        before, after = usual.reshape(-1, 2, self.obs_size).swapaxes(0, 1)
+        fours = find_quaternions(after)
+        if not fours or not (route.turns or np.isin(named, np.r_[fours[0]]).any()):
             return None
         moves = (after - self._sees_place * before)[:, practised]
         hurry = Wish(practised + self._sees_place * self.obs_size, np.zeros(2), np.eye(2)[0])
         walk = (self.family.aim(hurry) - self.stay) / 2
         if not (turn := plan_turn(fours[0], state.memory.filled(), after, moves, walk)):
             return None
-        route = state.route._replace(trial_turn=turn, playing=np.True_)
+        route = route._replace(trial_turn=turn, playing=np.True_)
         return state.trying(self.stay)._replace(route=route)
 
     def try_posture(
