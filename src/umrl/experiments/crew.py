@@ -9,6 +9,7 @@ from importlib import import_module
 from typing import Any, Self
 
 import jax
+from threadpoolctl import threadpool_limits
 
 from umrl.envs.cores import WORTH_STARTING, usable_cores
 from umrl.envs.worker import Worker
@@ -21,6 +22,12 @@ type Lesson = tuple[Any, Episodes, Array]  # a task's state, episodes and reward
 
 def update_all(learner: Learner[Any], lessons: list[Lesson]) -> list[Any]:
     return [jax.device_get(learner.update(*lesson)) for lesson in lessons]
+
+
+def update_share(learner: Learner[Any], lessons: list[Lesson]) -> list[Any]:
+    """Idle BLAS threads spin, on the cores that the other processes need."""
+    with threadpool_limits(1, "blas"):
+        return update_all(learner, lessons)
 
 
 class Crew:
@@ -37,9 +44,9 @@ class Crew:
     def update_all(self, learner: Learner[Any], lessons: list[Lesson]) -> list[Any]:
         count, states = 1 + len(self._workers), [None] * len(lessons)
         for first, worker in enumerate(self._workers, 1):
-            worker.ask("update_all", learner, lessons[first::count])
+            worker.ask("update_share", learner, lessons[first::count])
         start = time.perf_counter()
-        states[::count] = update_all(learner, lessons[::count])
+        states[::count] = update_share(learner, lessons[::count])
         self._seconds += time.perf_counter() - start
         for first, worker in enumerate(self._workers, 1):
             states[first::count] = worker.answer()
