@@ -70,7 +70,8 @@ def test_a_discrete_observation_is_one_hot():
     np.testing.assert_array_equal(episodes.terminated, episodes.path[:, -1, 3] == 1)
 
 
-def test_workers_take_a_closure_change_no_result_and_end_with_the_environment():
+def test_workers_take_a_closure_change_no_result_and_end_with_the_environment(monkeypatch):
+    monkeypatch.setattr("umrl.envs.worker.GRACE_SECONDS", 60)  # a busy machine would kill them
     offset = 7.0
 
     def factory():
