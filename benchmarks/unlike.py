@@ -77,7 +77,8 @@ def against_controls(out, learner, name, family, count, sac_counts):
 
 def odd_reward(name, out, seeds):
     learner, _ = trained(out, "ant", seeds[0])
-    figures = against_controls(out, learner, name, ODD[name], 8, {(5, 20): 8, (100,): 4})
+    count = 24 if name == "heading" else 8  # doing nothing solves those near the start's
+    figures = against_controls(out, learner, name, ODD[name], count, {(5, 20): 8, (100,): 4})
     save(f"unlike-{name.replace(' ', '-')}", figures)
 
 
