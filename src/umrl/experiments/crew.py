@@ -34,9 +34,8 @@ class Crew:
     """For learners that another process can import. It starts once updates have proved slow."""
 
     def __init__(self) -> None:
-        on_cpu = (
-            jax.default_backend() == "cpu"
-        )  # a second process would find the GPU's memory taken
+        # A second process would find a GPU's memory taken.
+        on_cpu = jax.default_backend() == "cpu"
         self._most = min(usable_cores(), MOST_PROCESSES) if on_cpu else 1
         self._workers: list[Worker] = []
         self._seconds = 0.0
